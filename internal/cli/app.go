@@ -1,0 +1,163 @@
+// Package cli is what berth's binaries share: flags, settings, output and the way out of the process.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	urfave "github.com/urfave/cli/v2"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/version"
+)
+
+// An App is one binary.
+type App struct {
+	Name     string
+	Summary  string
+	Commands []Command
+}
+
+// A Command is one subcommand.
+type Command struct {
+	Name    string
+	Summary string
+	// Args describes the operands in the help, such as "SRC... DEST". A command without it takes none.
+	Args string
+	// Help is a paragraph or two, and Example a command line that works as it stands.
+	Help    string
+	Example string
+	Flags   []urfave.Flag
+	Hidden  bool
+	// RunsProgram marks a command that runs the user's program. The first operand ends berth's flags, and
+	// berth's own failures exit 125.
+	RunsProgram bool
+	// OwnsSignals leaves SIGINT, SIGTERM and SIGHUP to the command. Otherwise they cancel its context.
+	OwnsSignals bool
+	Run         func(*Context) error
+}
+
+// Main runs the app and exits.
+func (a App) Main() { os.Exit(int(a.Execute(os.Args[1:]))) }
+
+// Execute runs one command line and reports its error.
+func (a App) Execute(args []string) exit.Code {
+	fallback := exit.Failed
+	var passed []string
+	if index := slices.IndexFunc(a.Commands, func(c Command) bool { return len(args) > 0 && c.Name == args[0] }); index >= 0 {
+		command := a.Commands[index]
+		if command.RunsProgram {
+			fallback = exit.Internal
+		}
+		args, passed = command.arrange(args[1:])
+	}
+	err := a.build(passed).Run(append([]string{a.Name}, args...))
+	exit.Print(os.Stderr, a.Name, err)
+	return exit.CodeOf(err, fallback)
+}
+
+func (a App) build(passed []string) *urfave.App {
+	app := &urfave.App{
+		Name:                      a.Name,
+		HelpName:                  a.Name,
+		Usage:                     a.Summary,
+		Version:                   version.String(),
+		HideHelpCommand:           true,
+		DisableSliceFlagSeparator: true,
+		EnableBashCompletion:      true,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*urfave.Context, error) {},
+		Action: func(c *urfave.Context) error {
+			if !c.Args().Present() {
+				return usageError(c, fmt.Errorf("no command given"), false)
+			}
+			return usageError(c, fmt.Errorf("unknown command %q", c.Args().First()), false)
+		},
+	}
+	for _, command := range a.Commands {
+		app.Commands = append(app.Commands, command.build(passed))
+	}
+	return app
+}
+
+func (c Command) build(passed []string) *urfave.Command {
+	description := c.Help
+	if c.Example != "" {
+		description = strings.TrimSpace(description + "\n\nExample:\n  " + c.Example)
+	}
+	flags := c.allFlags()
+	return &urfave.Command{
+		Name:            c.Name,
+		Usage:           c.Summary,
+		ArgsUsage:       c.Args,
+		Description:     description,
+		Flags:           flags,
+		Hidden:          c.Hidden,
+		HideHelpCommand: true,
+		OnUsageError:    usageError,
+		Action: func(parsed *urfave.Context) error {
+			ctx := &Context{Context: parsed.Context, Flags: parsed, Operands: parsed.Args().Slice(), Passed: passed}
+			if extra := slices.Concat(ctx.Operands, passed); c.Args == "" && len(extra) > 0 {
+				return ctx.Usagef("unexpected argument %q", extra[0])
+			}
+			if err := ctx.applySettings(flags); err != nil {
+				return err
+			}
+			if !c.OwnsSignals {
+				var stop context.CancelFunc
+				ctx.Context, stop = signal.NotifyContext(ctx.Context, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+				defer stop()
+			}
+			return c.Run(ctx)
+		},
+	}
+}
+
+func (c Command) allFlags() []urfave.Flag {
+	return append(slices.Clone(c.Flags),
+		&urfave.StringFlag{Name: "cluster", Usage: "use the settings of profile `NAME`", DefaultText: "the scheduler's cluster"},
+		&urfave.StringFlag{Name: "scheduler", Usage: "`NAME`: slurm or local", DefaultText: "slurm where it is installed"},
+	)
+}
+
+// arrange moves flags before operands, which the flag parser needs and people do not expect, and takes off the
+// words that are passed on: those after "--", or a program and its arguments.
+func (c Command) arrange(args []string) (arranged, passed []string) {
+	takesValue := map[string]bool{}
+	for _, flag := range c.allFlags() {
+		documented, ok := flag.(urfave.DocGenerationFlag)
+		for _, name := range flag.Names() {
+			takesValue[name] = ok && documented.TakesValue()
+		}
+	}
+	arranged = []string{c.Name}
+	var operands []string
+	for i := 0; i < len(args) && passed == nil; i++ {
+		switch arg := args[i]; {
+		case arg == "--":
+			passed = args[i+1:]
+		case len(arg) > 1 && arg[0] == '-':
+			arranged = append(arranged, arg)
+			if takesValue[strings.TrimLeft(arg, "-")] {
+				if i++; i == len(args) {
+					return arranged, nil
+				}
+				arranged = append(arranged, args[i])
+			}
+		case c.RunsProgram:
+			passed = args[i:]
+		default:
+			operands = append(operands, arg)
+		}
+	}
+	return append(arranged, operands...), passed
+}
+
+func usageError(c *urfave.Context, err error, _ bool) error {
+	return exit.Hint(exit.Usage.Wrap(err), "see '%s --help'", c.Command.HelpName)
+}

@@ -1,0 +1,115 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Local treats this machine as a one-node job. A job is a login session: its id is the session leader's process
+// id, so that the commands of one shell or script share a job, and it is over when that leader is.
+type Local struct{}
+
+const localGrace = 30 * time.Second
+
+var errNoQueue = fmt.Errorf("%w: the local scheduler has no queue", ErrRejected)
+
+// Name returns "local".
+func (Local) Name() string { return "local" }
+
+// Cluster includes the host's name, because process ids mean nothing on another machine that shares a home.
+func (l Local) Cluster(context.Context) (string, error) { return l.cluster(), nil }
+
+func (l Local) cluster() string { return "local-" + l.NodeName() }
+
+// Grace is the time that a program gets between SIGTERM and SIGKILL.
+func (Local) Grace(context.Context) (time.Duration, error) { return localGrace, nil }
+
+// NodeName returns the host's name.
+func (Local) NodeName() string {
+	name, err := os.Hostname()
+	if err != nil {
+		return "localhost"
+	}
+	return name
+}
+
+// NodeEnv returns the caller's environment, which already belongs to this machine.
+func (Local) NodeEnv(caller, _ []string) []string { return caller }
+
+// Current describes this process's session.
+func (l Local) Current() (Job, error) {
+	session, err := unix.Getsid(0)
+	if err != nil {
+		return Job{}, fmt.Errorf("find this process's session: %w", err)
+	}
+	// A leader outside this container's process table is reported as 0.
+	return l.job(JobID(strconv.Itoa(max(session, 1)))), nil
+}
+
+func (l Local) job(id JobID) Job {
+	return Job{
+		Run:       Run{Cluster: l.cluster(), Job: id, UID: os.Getuid()},
+		Phase:     Running,
+		State:     "running",
+		Nodes:     []Node{{Name: l.NodeName(), CPUs: runtime.NumCPU(), GPUs: Unmanaged}},
+		NodeCount: 1,
+	}
+}
+
+// Describe returns the job of a session.
+func (l Local) Describe(_ context.Context, id JobID) (Job, error) {
+	if current, err := l.Current(); err == nil && current.Job == id {
+		return current, nil
+	}
+	if !sessionLives(id) {
+		return Job{}, fmt.Errorf("%w: %q", ErrUnknownJob, id)
+	}
+	return l.job(id), nil
+}
+
+func sessionLives(id JobID) bool {
+	leader, err := strconv.Atoi(string(id))
+	return err == nil && leader > 0 && !errors.Is(unix.Kill(leader, 0), unix.ESRCH)
+}
+
+// Status judges this machine's runs by whether their session leaders exist.
+func (l Local) Status(_ context.Context, runs []Run) (map[Run]Status, error) {
+	current, err := l.Current()
+	statuses := make(map[Run]Status, len(runs))
+	for _, run := range runs {
+		switch {
+		case run.Cluster != l.cluster():
+			statuses[run] = Status{Unknown, "on another cluster"}
+		case run.Job == current.Job || sessionLives(run.Job):
+			statuses[run] = Status{Alive, "running"}
+		default:
+			statuses[run] = Status{Over, "its session has ended"}
+		}
+	}
+	return statuses, err
+}
+
+// Launch starts the task as a child process.
+func (Local) Launch(_ context.Context, _ Job, task Task) (Step, error) {
+	return StartStep(exec.Command(task.Argv[0], task.Argv[1:]...)) //nolint:noctx // a step outlives its caller
+}
+
+// Submit always refuses.
+func (Local) Submit(context.Context, Submission) (JobID, error) { return "", errNoQueue }
+
+// Jobs always refuses.
+func (Local) Jobs(context.Context) ([]Job, error) { return nil, errNoQueue }
+
+// Requeue always refuses.
+func (Local) Requeue(context.Context, Job) error { return errNoQueue }
+
+// Cancel always refuses.
+func (Local) Cancel(context.Context, ...JobID) error { return errNoQueue }

@@ -1,0 +1,78 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strconv"
+
+	"github.com/berth-hpc/berth/scheduler"
+	"github.com/berth-hpc/berth/slurm/hostlist"
+)
+
+// Launch runs one srun for each group of nodes that have the same component and number of GPUs.
+func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Task) (scheduler.Step, error) {
+	// The tasks need these two to know their run, and srun takes neither for an option.
+	env := append(outsideAnyJob(), "SLURM_CLUSTER_NAME="+job.Cluster)
+	if job.Restart > 0 {
+		env = append(env, "SLURM_RESTART_COUNT="+strconv.Itoa(job.Restart))
+	}
+	var sruns []*exec.Cmd
+	for _, args := range srunArguments(job, task) {
+		srun := exec.Command("srun", args...) //nolint:noctx // a step outlives its caller
+		srun.Env, srun.Dir = env, "/"
+		sruns = append(sruns, srun)
+	}
+	if len(sruns) == 0 {
+		return nil, fmt.Errorf("%v has no nodes to run on", job.Run)
+	}
+	return scheduler.StartStep(sruns...)
+}
+
+type shape struct{ group, gpus int }
+
+func srunArguments(job scheduler.Job, task scheduler.Task) [][]string {
+	chosen := func(node scheduler.Node) bool { return len(task.Nodes) == 0 || slices.Contains(task.Nodes, node.Name) }
+	var shapes []shape
+	heterogeneous := false
+	for _, node := range job.Nodes {
+		heterogeneous = heterogeneous || node.Group > 0
+		if s := (shape{node.Group, node.GPUs}); chosen(node) && !slices.Contains(shapes, s) {
+			shapes = append(shapes, s)
+		}
+	}
+	var commands [][]string
+	for _, s := range shapes {
+		var included, excluded []string
+		for _, node := range job.Nodes {
+			if node.Group == s.group && node.GPUs == s.gpus && chosen(node) {
+				included = append(included, node.Name)
+			} else if node.Group == s.group {
+				excluded = append(excluded, node.Name)
+			}
+		}
+		count := strconv.Itoa(len(included))
+		args := []string{
+			"--jobid=" + string(job.Job), "--job-name=berth", "--nodelist=" + hostlist.Fold(included),
+			"--nodes=" + count, "--ntasks=" + count, "--ntasks-per-node=1",
+			// Share all that the job has, and take none of it from the user's own steps.
+			"--overlap", "--mem=0", "--cpu-bind=none",
+			// Undo site defaults, so that one node's end is not the others'.
+			"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL",
+			"--immediate=" + strconv.Itoa(max(int(task.StartWithin.Seconds()), 1)),
+		}
+		if heterogeneous {
+			args = append(args, "--het-group="+strconv.Itoa(s.group))
+		}
+		if len(excluded) > 0 {
+			// Without this, uneven GPU layouts fail with "Invalid generic resource".
+			args = append(args, "--exclude="+hostlist.Fold(excluded))
+		}
+		if s.gpus > 0 {
+			args = append(args, "--gpus-per-node="+strconv.Itoa(s.gpus))
+		}
+		commands = append(commands, slices.Concat(args, task.Options, task.Argv))
+	}
+	return commands
+}

@@ -1,0 +1,120 @@
+package slurm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-hpc/berth/scheduler"
+	"github.com/berth-hpc/berth/slurm/hostlist"
+)
+
+// Submit runs sbatch. The job survives the loss of a node. Its tag is Slurm's comment.
+func (Scheduler) Submit(ctx context.Context, submission scheduler.Submission) (scheduler.JobID, error) {
+	// sbatch keeps the last of a repeated option, so the caller's own can replace only the first group.
+	args := slices.Concat(
+		[]string{"--job-name=" + submission.Name, "--output=" + submission.Output, "--no-kill"},
+		submission.Options,
+		[]string{"--parsable", "--comment=" + submission.Tag, "--nodes=" + strconv.Itoa(submission.Nodes)},
+	)
+	output, err := run(ctx, outsideAnyJob(), submission.Script, "sbatch", args...)
+	if err != nil {
+		return "", err
+	}
+	// A site's submit filter may print lines of its own first.
+	for line := range strings.Lines(output) {
+		if id, _, _ := strings.Cut(strings.TrimSpace(line), ";"); rawJobID.MatchString(id) {
+			return scheduler.JobID(id), nil
+		}
+	}
+	return "", fmt.Errorf("%w: sbatch printed no job id: %q", scheduler.ErrRejected, output)
+}
+
+// Names and comments are free text, so fields and rows end with characters that nobody types.
+const (
+	fieldEnd = "\x1f"
+	rowEnd   = "\x1e"
+)
+
+var jobFields = []string{
+	"JobID", "State", "Reason", "RestartCnt", "NumNodes", "NodeList", "StartTime", "EndTime", "TimeLimit", "Comment", "Name",
+}
+
+// Jobs calls squeue once.
+func (s Scheduler) Jobs(ctx context.Context) ([]scheduler.Job, error) {
+	cluster, err := s.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	output, err := query(ctx, "squeue", "--noheader", "--local", "--all", "--user="+strconv.Itoa(os.Getuid()),
+		"--Format="+strings.Join(jobFields, ":0"+fieldEnd+",")+":0"+rowEnd)
+	if err != nil {
+		return nil, err
+	}
+	return parseJobs(output, scheduler.Run{Cluster: cluster, UID: os.Getuid()})
+}
+
+func parseJobs(output string, owner scheduler.Run) ([]scheduler.Job, error) {
+	var jobs []scheduler.Job
+	for line := range strings.SplitSeq(output, rowEnd+"\n") {
+		if line == "" {
+			continue
+		}
+		f := strings.SplitN(line, fieldEnd, len(jobFields))
+		if len(f) < len(jobFields) || !rawJobID.MatchString(f[0]) {
+			return nil, fmt.Errorf("%w: squeue printed %q", scheduler.ErrUnavailable, line)
+		}
+		names, err := hostlist.Expand(f[5])
+		if err != nil {
+			return nil, err
+		}
+		job := scheduler.Job{
+			Run: owner, State: f[1], Phase: phaseOf(f[1], f[2]), Reason: f[2], NodeCount: leadingNumber(f[4]),
+			Start: parseTime(f[6]), Tag: strings.TrimPrefix(f[9], "(null)"), Name: f[10],
+		}
+		job.Job, job.Restart = scheduler.JobID(f[0]), leadingNumber(f[3])
+		if f[8] != "UNLIMITED" {
+			job.End = parseTime(f[7])
+		}
+		for _, name := range names {
+			job.Nodes = append(job.Nodes, scheduler.Node{Name: name})
+		}
+		jobs = append(jobs, job)
+	}
+	return jobs, nil
+}
+
+// Requeue names an array's task as ARRAY_INDEX, because the raw id of one task is also the whole array's.
+func (Scheduler) Requeue(ctx context.Context, job scheduler.Job) error {
+	id := job.Job
+	if r := record(job.Record); r.field("ArrayJobId") != "" {
+		id = scheduler.JobID(r.field("ArrayJobId") + "_" + r.field("ArrayTaskId"))
+	}
+	if err := checkID(id); err != nil {
+		return err
+	}
+	_, err := query(ctx, "scontrol", "requeue", string(id))
+	return err
+}
+
+// Cancel calls scancel once.
+func (Scheduler) Cancel(ctx context.Context, ids ...scheduler.JobID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	args := []string{"--quiet"}
+	for _, id := range ids {
+		if err := checkID(id); err != nil {
+			return err
+		}
+		args = append(args, string(id))
+	}
+	if _, err := query(ctx, "scancel", args...); !errors.Is(err, scheduler.ErrUnknownJob) {
+		return err
+	}
+	return nil
+}
