@@ -64,6 +64,9 @@ type Queue interface {
 	Cancel(ctx context.Context, ids ...JobID) error
 }
 
+// GroupVariable tells a task its [Node.Group], because two components of a job can share a node. Unset means 0.
+const GroupVariable = "BERTH_NODE_GROUP"
+
 // A Task is the program that [Scheduler.Launch] starts.
 type Task struct {
 	// Argv begins with an absolute path that is valid on every node.

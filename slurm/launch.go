@@ -59,7 +59,8 @@ func srunArguments(job scheduler.Job, task scheduler.Task) [][]string {
 			// Share all that the job has, and take none of it from the user's own steps.
 			"--overlap", "--mem=0", "--cpu-bind=none",
 			// Undo site defaults, so that one node's end is not the others'.
-			"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill", "--export=ALL",
+			"--mpi=none", "--kill-on-bad-exit=0", "--wait=0", "--no-kill",
+			fmt.Sprintf("--export=ALL,%s=%d", scheduler.GroupVariable, s.group),
 			"--immediate=" + strconv.Itoa(max(int(task.StartWithin.Seconds()), 1)),
 		}
 		if heterogeneous {

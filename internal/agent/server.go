@@ -1,0 +1,118 @@
+package agent
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/scheduler"
+)
+
+const (
+	handshakeTime = 30 * time.Second
+	// maxStrangers bounds the connections that have not logged in. A new one pushes out the oldest, so that idle
+	// connections cannot lock the owner out.
+	maxStrangers = 256
+	acceptPause  = 100 * time.Millisecond
+)
+
+type server struct {
+	agent     *Agent
+	hostKey   ssh.Signer
+	clientKey []byte
+
+	mutex     sync.Mutex
+	strangers []net.Conn
+}
+
+func (a *Agent) listen(clientKey []byte) (remote.Endpoint, error) {
+	_, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return remote.Endpoint{}, err
+	}
+	hostKey, err := ssh.NewSignerFromKey(private)
+	if err != nil {
+		return remote.Endpoint{}, err
+	}
+	address, bind := netip.MustParseAddr("127.0.0.1"), "127.0.0.1:0"
+	if a.Scheduler != (scheduler.Local{}) {
+		address, bind = ownAddress(a.Scheduler.NodeName()), ":0"
+	}
+	config := net.ListenConfig{KeepAliveConfig: remote.KeepAlive}
+	listener, err := config.Listen(context.Background(), "tcp", bind)
+	if err != nil {
+		return remote.Endpoint{}, fmt.Errorf("listen: %w", err)
+	}
+	go (&server{agent: a, hostKey: hostKey, clientKey: clientKey}).accept(listener)
+	port := listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	return remote.Endpoint{Address: netip.AddrPortFrom(address, port), HostKey: hostKey.PublicKey().Marshal()}, nil
+}
+
+func (s *server) accept(listener net.Listener) {
+	for {
+		conn, err := listener.Accept()
+		if err != nil { // out of files, for now
+			time.Sleep(acceptPause)
+			continue
+		}
+		s.mutex.Lock()
+		if s.strangers = append(s.strangers, conn); len(s.strangers) > maxStrangers {
+			s.strangers[0].Close()
+			s.strangers = s.strangers[1:]
+		}
+		s.mutex.Unlock()
+		go s.serve(conn)
+	}
+}
+
+func (s *server) serve(conn net.Conn) {
+	defer conn.Close()
+	release, held := func() {}, false
+	defer func() { release() }()
+	config := &ssh.ServerConfig{
+		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			if !bytes.Equal(key.Marshal(), s.clientKey) {
+				return nil, errors.New("not this job's key")
+			}
+			return &ssh.Permissions{}, nil
+		},
+		// The hold comes before the client hears that it is in, so a client that is in has an agent that stays.
+		VerifiedPublicKeyCallback: func(_ ssh.ConnMetadata, _ ssh.PublicKey, granted *ssh.Permissions, _ string) (*ssh.Permissions, error) {
+			if release, held = s.agent.Hold(); !held {
+				return nil, errors.New("the agent is ending")
+			}
+			return granted, nil
+		},
+	}
+	config.AddHostKey(s.hostKey)
+	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
+	_, channels, requests, err := ssh.NewServerConn(conn, config)
+	s.mutex.Lock()
+	s.strangers = slices.DeleteFunc(s.strangers, func(other net.Conn) bool { return other == conn })
+	s.mutex.Unlock()
+	if err != nil {
+		return
+	}
+	_ = conn.SetDeadline(time.Time{})
+	go ssh.DiscardRequests(requests)
+	for channel := range channels {
+		switch channel.ChannelType() {
+		case "session":
+			go s.agent.session(channel)
+		case "direct-tcpip":
+			go forward(channel)
+		default:
+			_ = channel.Reject(ssh.UnknownChannelType, "not supported")
+		}
+	}
+}

@@ -1,0 +1,171 @@
+// Package fleet is the client side of the agents: it finds or starts them, dials them, and fans calls out.
+package fleet
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/scheduler"
+	"github.com/berth-hpc/berth/slurm/hostlist"
+)
+
+// A Fleet is the nodes that one command works on. They may belong to several jobs.
+type Fleet struct {
+	// Nodes are the selected ones, the head first.
+	Nodes []*Node
+	// Rosters has one entry for each job whose agents are published, the head's job first.
+	Rosters []remote.Roster
+
+	all       []*Node
+	scheduler scheduler.Scheduler
+	questions singleflight.Group
+	closers   []func()
+}
+
+// FromRosters returns the fleet of agents that already run. It dials nobody yet.
+func FromRosters(sched scheduler.Scheduler, rosters ...remote.Roster) *Fleet {
+	f := &Fleet{scheduler: sched, Rosters: rosters}
+	for _, roster := range rosters {
+		key := signer(roster.Key)
+		for _, member := range roster.Members {
+			node := f.add(roster.Run, member.Node, key)
+			if member.Failure != "" {
+				node.settle(remote.Endpoint{}, exit.Parse(member.Failure))
+			} else {
+				node.settle(member.Endpoint, nil)
+			}
+		}
+	}
+	return f
+}
+
+func signer(seed []byte) ssh.Signer {
+	key, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(seed)) // it fails only for other types of key
+	return key
+}
+
+func (f *Fleet) add(run scheduler.Run, share scheduler.Node, key ssh.Signer) *Node {
+	node := &Node{Node: share, Run: run, Head: len(f.all) == 0, fleet: f, key: key, settled: make(chan struct{})}
+	f.all = append(f.all, node)
+	f.Nodes = f.all
+	return node
+}
+
+// merge adds another job's nodes. The head stays.
+func (f *Fleet) merge(other *Fleet) {
+	other.all[0].Head = false
+	f.all, f.Rosters = append(f.all, other.all...), append(f.Rosters, other.Rosters...)
+	f.Nodes, f.closers = f.all, append(f.closers, other.closers...)
+}
+
+// Close hangs up. Agents that nothing else holds then end.
+func (f *Fleet) Close() {
+	for _, node := range f.all {
+		node.disconnect()
+	}
+	for _, closer := range f.closers {
+		closer()
+	}
+	f.closers = nil
+}
+
+// An Outcome is one node's part of a fan-out.
+type Outcome[T any] struct {
+	Node  *Node
+	Value T
+	Err   error
+}
+
+// Each does the same work on all nodes at once, and returns the outcomes in the nodes' order.
+func Each[T any](ctx context.Context, nodes []*Node, work func(context.Context, *Node) (T, error)) []Outcome[T] {
+	outcomes := make([]Outcome[T], len(nodes))
+	var working sync.WaitGroup
+	for i, node := range nodes {
+		working.Go(func() {
+			value, err := work(ctx, node)
+			outcomes[i] = Outcome[T]{node, value, err}
+		})
+	}
+	working.Wait()
+	return outcomes
+}
+
+// Failures names the nodes that failed, those with one cause together, or returns nil. The error's code is
+// [exit.Partial], or [exit.Failed] if no node succeeded.
+func Failures[T any](outcomes []Outcome[T]) error {
+	var causes []string
+	var first error
+	names, failed := map[string][]string{}, 0
+	for _, outcome := range outcomes {
+		if outcome.Err == nil {
+			continue
+		}
+		cause := outcome.Err.Error()
+		if failed++; first == nil {
+			first = outcome.Err
+		}
+		if names[cause] == nil {
+			causes = append(causes, cause)
+		}
+		names[cause] = append(names[cause], outcome.Node.Name)
+	}
+	if failed == 0 {
+		return nil
+	}
+	lines := make([]string, len(causes))
+	for i, cause := range causes {
+		lines[i] = fmt.Sprintf("%s: %s", hostlist.Fold(names[cause]), cause)
+	}
+	// The first failure's hint stands for all.
+	err := exit.Parse(strings.Join(lines, "\n") + strings.TrimPrefix(exit.Describe(first), first.Error()))
+	if failed == len(outcomes) {
+		return exit.Failed.Wrap(err)
+	}
+	return exit.Partial.Wrap(err)
+}
+
+// Names lists the nodes' names.
+func Names(nodes []*Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// choose keeps the wanted ones of a list that begins with the head.
+func choose[T any](all []T, name func(T) string, selection Selection) ([]T, error) {
+	if selection.HeadOnly {
+		return all[:1], nil
+	}
+	if len(selection.Nodes) == 0 {
+		return all, nil
+	}
+	names, found := make([]string, len(all)), map[string]bool{}
+	for _, wanted := range selection.Nodes {
+		found[wanted] = false
+	}
+	var chosen []T
+	for i, item := range all {
+		names[i] = name(item)
+		if _, wanted := found[names[i]]; wanted {
+			chosen, found[names[i]] = append(chosen, item), true
+		}
+	}
+	if index := slices.IndexFunc(selection.Nodes, func(wanted string) bool { return !found[wanted] }); index >= 0 {
+		return nil, exit.Hint(exit.Usage.Errorf("unknown node %q", selection.Nodes[index]), "the nodes are %s", hostlist.Fold(names))
+	}
+	return chosen, nil
+}
+
+var errClosed = errors.New("the fleet is closed")

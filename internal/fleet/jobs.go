@@ -1,0 +1,12 @@
+package fleet
+
+import (
+	"context"
+
+	"github.com/berth-hpc/berth/scheduler"
+)
+
+// resolveJobs turns the value of --job into jobs, the head's first.
+func resolveJobs(_ context.Context, _ scheduler.Scheduler, name string) ([]scheduler.JobID, error) {
+	return []scheduler.JobID{scheduler.JobID(name)}, nil
+}

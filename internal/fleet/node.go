@@ -1,0 +1,200 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/scheduler"
+)
+
+const (
+	// connectTime bounds dialling and logging in, all tries together.
+	connectTime = 15 * time.Second
+	// A node is lost when it leaves a heartbeat unanswered for this many beats. Counting beats, and not time, lets
+	// a job be suspended and resumed.
+	heartbeat    = 5 * time.Second
+	missedToLose = 6
+)
+
+// retryPauses come before the second and later tries to connect.
+var retryPauses = []time.Duration{20 * time.Millisecond, 200 * time.Millisecond}
+
+// A Node is one member of a fleet.
+type Node struct {
+	scheduler.Node
+	Run  scheduler.Run
+	Head bool
+
+	fleet *Fleet
+	key   ssh.Signer
+
+	// The endpoint, or the reason that there is none, is known once settled is closed.
+	settled  chan struct{}
+	settling sync.Once
+	endpoint remote.Endpoint
+	failure  error
+
+	connecting sync.Mutex
+	mutex      sync.Mutex
+	client     *ssh.Client
+	closed     bool
+}
+
+func (n *Node) settle(endpoint remote.Endpoint, failure error) {
+	n.settling.Do(func() {
+		n.endpoint, n.failure = endpoint, failure
+		close(n.settled)
+	})
+}
+
+// Endpoint waits until the node's agent has said where it listens.
+func (n *Node) Endpoint(ctx context.Context) (remote.Endpoint, error) {
+	select {
+	case <-n.settled:
+		return n.endpoint, n.failure
+	case <-ctx.Done():
+		return remote.Endpoint{}, context.Cause(ctx)
+	}
+}
+
+// Connect returns the node's one connection, and makes it if there is none.
+func (n *Node) Connect(ctx context.Context) (*ssh.Client, error) {
+	if _, err := n.Endpoint(ctx); err != nil {
+		return nil, err
+	}
+	n.connecting.Lock()
+	defer n.connecting.Unlock()
+	n.mutex.Lock()
+	client := n.client
+	n.mutex.Unlock()
+	if client != nil {
+		return client, nil
+	}
+	client, err := n.connectWithRetries(ctx)
+	if err != nil {
+		return nil, err
+	}
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.closed {
+		client.Close()
+		return nil, errClosed
+	}
+	n.client = client
+	go n.watch(client)
+	return client, nil
+}
+
+func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
+	ctx, cancel := context.WithTimeout(parent, connectTime)
+	defer cancel()
+	client, err := n.connect(ctx)
+	for _, pause := range retryPauses {
+		if err == nil || ctx.Err() != nil {
+			break
+		}
+		time.Sleep(pause)
+		client, err = n.connect(ctx)
+	}
+	switch {
+	case err == nil:
+		return client, nil
+	case parent.Err() != nil:
+		return nil, context.Cause(parent)
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("no answer within %v", connectTime)
+	}
+	// Without the address, nodes that failed alike have the same message.
+	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = cause.Err
+	}
+	return nil, fmt.Errorf("cannot connect: %w", err)
+}
+
+func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {
+	hostKey, err := ssh.ParsePublicKey(n.endpoint.HostKey)
+	if err != nil {
+		return nil, err
+	}
+	dialer := net.Dialer{KeepAliveConfig: remote.KeepAlive}
+	conn, err := dialer.DialContext(ctx, "tcp", n.endpoint.Address.String())
+	if err != nil {
+		return nil, err
+	}
+	return handshake(ctx, conn, n.endpoint.Address.String(), &ssh.ClientConfig{
+		User: "berth", Auth: []ssh.AuthMethod{ssh.PublicKeys(n.key)}, HostKeyCallback: ssh.FixedHostKey(hostKey),
+	})
+}
+
+func handshake(ctx context.Context, conn net.Conn, address string, config *ssh.ClientConfig) (*ssh.Client, error) {
+	keep := context.AfterFunc(ctx, func() { conn.Close() })
+	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, config)
+	if !keep() {
+		return nil, context.Cause(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ssh.NewClient(sshConn, channels, requests), nil
+}
+
+// watch closes a connection whose node has stopped answering, and forgets one that has ended.
+func (n *Node) watch(client *ssh.Client) {
+	ended := make(chan struct{})
+	go func() {
+		_ = client.Wait()
+		n.mutex.Lock()
+		n.client = nil
+		n.mutex.Unlock()
+		close(ended)
+	}()
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	answered := make(chan struct{}, 1)
+	for missed := 0; ; {
+		select {
+		case <-ended:
+			return
+		case <-answered:
+			missed = 0
+		case <-ticker.C:
+			if missed++; missed == 1 {
+				go func() {
+					_, _, _ = client.SendRequest("keepalive@openssh.com", true, nil)
+					answered <- struct{}{}
+				}()
+			} else if missed%missedToLose == 0 && !n.fleet.suspended(n.Run) {
+				client.Close()
+			}
+		}
+	}
+}
+
+// suspended asks once, however many of the job's nodes have fallen silent together.
+func (f *Fleet) suspended(run scheduler.Run) bool {
+	_, err, _ := f.questions.Do(string(run.Job), func() (any, error) {
+		if job, err := f.scheduler.Describe(context.Background(), run.Job); err == nil && job.Phase == scheduler.Suspended {
+			return nil, errSuspended
+		}
+		return nil, nil
+	})
+	return err != nil
+}
+
+var errSuspended = errors.New("the job is suspended")
+
+func (n *Node) disconnect() {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.closed = true; n.client != nil {
+		n.client.Close()
+	}
+}

@@ -1,0 +1,130 @@
+package fleet
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/state"
+	"github.com/berth-hpc/berth/scheduler"
+)
+
+// A dead roster is outdone by the next generation and not deleted first, so that of several commands which find
+// it dead, one alone publishes.
+const rosterPrefix = "agents."
+
+// headStart is how long a published head may take to answer before the other nodes are tried too.
+const headStart = 500 * time.Millisecond
+
+// lostRace is the exit code of remote.Lead when another roster was published first.
+const lostRace = exit.TryAgain
+
+func rosterFile(run scheduler.Run, generation int) state.File {
+	return state.File{Run: run, Name: rosterPrefix + strconv.Itoa(generation)}
+}
+
+func generationOf(file state.File) int {
+	number, isRoster := strings.CutPrefix(file.Name, rosterPrefix)
+	generation, _ := strconv.Atoi(number)
+	if !isRoster {
+		return 0
+	}
+	return generation
+}
+
+// newest returns a job's latest roster file, or the zero File.
+func newest(folder state.Jobs, cluster string, id scheduler.JobID) (latest state.File) {
+	for _, file := range folder.List() {
+		if file.Run.Cluster == cluster && file.Run.Job == id && generationOf(file) > generationOf(latest) {
+			latest = file
+		}
+	}
+	return latest
+}
+
+// Publish is the head's half of publishing.
+func Publish(p remote.Publication) error {
+	content, err := json.Marshal(p.Roster)
+	if err != nil {
+		return err
+	}
+	own := rosterFile(p.Roster.Run, p.Generation)
+	if err := p.Folder.Create(own, content); errors.Is(err, fs.ErrExist) {
+		return lostRace
+	} else if err != nil {
+		return err
+	}
+	p.Folder.Remove(func(file state.File) bool {
+		return file.Run == own.Run && file != own && generationOf(file) < p.Generation
+	})
+	return nil
+}
+
+// Withdraw removes a run's files, the roster last, unless another roster has taken over.
+func Withdraw(p remote.Publication) {
+	own := rosterFile(p.Roster.Run, p.Generation)
+	if newest(p.Folder, own.Run.Cluster, own.Run.Job) == own {
+		p.Folder.Remove(func(file state.File) bool { return file.Run == own.Run && file != own })
+	}
+	_ = os.Remove(p.Folder.Path(own))
+}
+
+// find returns the job's published agents if they answer, and the generation of the newest roster either way.
+func find(ctx context.Context, sched scheduler.Scheduler, folder state.Jobs, cluster string, id scheduler.JobID) (*Fleet, int, error) {
+	file := newest(folder, cluster, id)
+	generation := generationOf(file)
+	if here, err := sched.Current(); generation == 0 || err == nil && here.Job == id && here.Restart != file.Run.Restart {
+		return nil, generation, nil
+	}
+	var roster remote.Roster
+	content, err := os.ReadFile(folder.Path(file))
+	if err != nil || json.Unmarshal(content, &roster) != nil || len(roster.Key) != ed25519.SeedSize || len(roster.Members) == 0 {
+		return nil, generation, nil
+	}
+	f := FromRosters(sched, roster)
+	if !f.answers(ctx, func() bool { return newest(folder, cluster, id) == file }) {
+		f.Close()
+		return nil, generation, context.Cause(ctx)
+	}
+	if err := checkVersion(roster.Version); err != nil {
+		f.Close()
+		return nil, generation, err
+	}
+	return f, generation, nil
+}
+
+// answers reports whether a published fleet lives. If its head is silent, the roster tells a head that has ended,
+// and taken the others along, from one that has crashed or hangs.
+func (f *Fleet) answers(ctx context.Context, stillPublished func() bool) bool {
+	answered := make(chan bool, len(f.all))
+	try := func(node *Node) {
+		_, err := node.Connect(ctx)
+		answered <- err == nil
+	}
+	go try(f.all[0])
+	waiting := len(f.all)
+	select {
+	case ok := <-answered:
+		if waiting--; ok {
+			return true
+		}
+	case <-time.After(headStart):
+	}
+	for _, node := range f.all[1:] {
+		go try(node)
+	}
+	for range waiting {
+		if <-answered {
+			return stillPublished()
+		}
+	}
+	return false
+}

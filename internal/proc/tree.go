@@ -1,0 +1,135 @@
+package proc
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+)
+
+// killPatience bounds the wait for a killed process, which a stuck filesystem or driver can hold up for good.
+const killPatience = 5 * time.Second
+
+// started holds the children that Start waits for, which the reaper must leave alone.
+var started = struct {
+	sync.Mutex
+	pids map[int]bool
+}{pids: map[int]bool{}}
+
+// Adopt makes this process the parent of its descendants' orphans, so that no daemon can get out of reach.
+func Adopt() error {
+	ended := make(chan os.Signal, 1)
+	signal.Notify(ended, syscall.SIGCHLD)
+	go func() {
+		for range ended {
+			time.Sleep(time.Second) // by then only orphans are left, and a burst of exits costs one look
+			reapOrphans()
+		}
+	}()
+	return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+}
+
+func reapOrphans() {
+	var info unix.Siginfo
+	if err := unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil); err != nil || info.Signo == 0 {
+		return
+	}
+	ownSession, _ := unix.Getsid(0) // os/exec waits for the children in this one
+	started.Lock()
+	defer started.Unlock()
+	for _, child := range family()[os.Getpid()] {
+		if child.State == "Z" && child.Session != ownSession && !started.pids[child.PID] {
+			_, _ = unix.Wait4(child.PID, nil, unix.WNOHANG, nil)
+		}
+	}
+}
+
+// family maps each process to its children.
+func family() map[int][]procfs.ProcStat {
+	all, _ := procfs.AllProcs()
+	children := map[int][]procfs.ProcStat{}
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil {
+			children[stat.PPID] = append(children[stat.PPID], stat)
+		}
+	}
+	return children
+}
+
+// descendants lists the living processes below those children of this process that match.
+func descendants(match func(procfs.ProcStat) bool) []procfs.ProcStat {
+	children := family()
+	found := slices.DeleteFunc(children[os.Getpid()], func(child procfs.ProcStat) bool { return !match(child) })
+	for i := 0; i < len(found); i++ {
+		found = append(found, children[found[i].PID]...)
+		delete(children, found[i].PID) // ids reused during the scan could form a loop
+	}
+	return slices.DeleteFunc(found, func(p procfs.ProcStat) bool { return p.State == "Z" && p.NumThreads <= 1 })
+}
+
+func (p *Process) owns(child procfs.ProcStat) bool {
+	if child.Session == p.PID() {
+		return true
+	}
+	process, err := procfs.NewProc(child.PID)
+	if err != nil {
+		return false
+	}
+	env, _ := process.Environ()
+	return slices.Contains(env, p.mark)
+}
+
+// Tree lists the process and its living descendants. Orphans are among them after [Adopt].
+func (p *Process) Tree() []procfs.ProcStat { return descendants(p.owns) }
+
+// End sends SIGTERM to the whole tree, and SIGKILL to what remains when grace is done.
+func (p *Process) End(grace context.Context) { end(grace, p.owns) }
+
+// EndWithin is End with a grace time.
+func (p *Process) EndWithin(grace time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), grace)
+	defer cancel()
+	p.End(ctx)
+}
+
+// EndAll ends every descendant of this process.
+func EndAll(grace context.Context) {
+	var info unix.Siginfo
+	if unix.Waitid(unix.P_ALL, 0, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil) != unix.ECHILD {
+		end(grace, func(procfs.ProcStat) bool { return true })
+	}
+}
+
+func end(grace context.Context, match func(procfs.ProcStat) bool) {
+	// A descendant that hides its mark and leaves the session is known only while its parent lives.
+	type identity struct {
+		pid   int
+		start uint64
+	}
+	known := map[identity]bool{}
+	remaining := func(signals ...syscall.Signal) bool {
+		tree := descendants(func(p procfs.ProcStat) bool { return known[identity{p.PID, p.Starttime}] || match(p) })
+		for _, process := range tree {
+			known[identity{process.PID, process.Starttime}] = true
+			for _, signal := range signals {
+				_ = syscall.Kill(process.PID, signal)
+			}
+		}
+		return len(tree) > 0
+	}
+	const firstPause, longestPause = 2 * time.Millisecond, 50 * time.Millisecond
+	alive := remaining(syscall.SIGTERM, syscall.SIGCONT)
+	for pause := firstPause; alive && grace.Err() == nil; pause = min(2*pause, longestPause) {
+		time.Sleep(pause)
+		alive = remaining()
+	}
+	for deadline := time.Now().Add(killPatience); alive && time.Now().Before(deadline); time.Sleep(5 * firstPause) {
+		alive = remaining(syscall.SIGKILL)
+	}
+}
