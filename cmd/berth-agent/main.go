@@ -11,6 +11,8 @@ import (
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/backend"
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/gpu"
+	"github.com/berth-hpc/berth/internal/gpu/driver"
 	"github.com/berth-hpc/berth/internal/scratch"
 	"github.com/berth-hpc/berth/internal/version"
 	"github.com/berth-hpc/berth/scheduler"
@@ -20,6 +22,7 @@ const usage = `berth-agent runs on a job's nodes. berth's other commands start i
 
   berth-agent serve SCHEDULER   be the node's SSH server, as a task of a step
   berth-agent call SERVICE      serve one call on stdin and stdout, under sshd
+  berth-agent gpu               read the GPUs for the agent that started it
   berth-agent --version`
 
 // The agent reads no settings: all that it needs comes with each call.
@@ -45,6 +48,8 @@ func run(args []string) error {
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 		defer stop()
 		return agent.New(scheduler.Local{}, services()...).ServeOnce(ctx, operand).Err()
+	case verb == gpu.Verb && len(args) == 1:
+		return driver.Serve(os.Stdin, os.Stdout)
 	case verb == "--version" || verb == "-v":
 		fmt.Println("berth-agent version", version.String())
 	case verb == "--help" || verb == "-h":

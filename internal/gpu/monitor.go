@@ -1,0 +1,156 @@
+package gpu
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/berth-hpc/berth/internal/proc"
+)
+
+const (
+	// Patience bounds one answer. Without persistence mode the driver takes seconds to wake a node's idle GPUs.
+	Patience = 15 * time.Second
+	// restartPause keeps a broken driver from costing a process for each sample.
+	restartPause = time.Minute
+	// exitPatience is the wait for a child's last words.
+	exitPatience = time.Second
+)
+
+// A Monitor keeps one child for a series of readings. It is for one goroutine.
+type Monitor struct {
+	env      []string
+	child    *child
+	failure  error
+	failedAt time.Time
+}
+
+type child struct {
+	process  *os.Process
+	requests io.WriteCloser
+	replies  *os.File
+	decoder  *json.Decoder
+	// ended is closed once ending says how the child ended.
+	ended  chan struct{}
+	ending string
+}
+
+// NewMonitor watches the devices that a process with this environment may use. It starts nothing yet.
+func NewMonitor(env []string) *Monitor { return &Monitor{env: env} }
+
+// Read takes at most [Patience]. After a failure it repeats the reason for a minute, and then tries again.
+func (m *Monitor) Read(ctx context.Context, request Request) ([]Reading, error) {
+	if hidesAll(m.env) {
+		return nil, nil
+	}
+	// A child that is stuck in the driver outlives SIGKILL, and gets no company.
+	if m.failure != nil && (time.Since(m.failedAt) < restartPause || m.child != nil && !m.child.hasEnded()) {
+		return nil, m.failure
+	}
+	var readings []Reading
+	if m.child == nil || m.failure != nil {
+		m.child, m.failure = startChild(m.env)
+	}
+	if m.failure == nil {
+		readings, m.failure = m.child.ask(ctx, request)
+	}
+	if m.failure != nil {
+		m.failedAt = time.Now()
+		m.Close()
+	}
+	return readings, m.failure
+}
+
+// Close ends the child, and does not wait for it.
+func (m *Monitor) Close() {
+	if m.child != nil {
+		_ = m.child.process.Kill()
+		m.child.replies.Close()
+	}
+}
+
+func agentPath() (string, error) {
+	self, err := os.Executable()
+	if strings.HasPrefix(filepath.Base(self), "berth-agent") {
+		return "/proc/self/exe", nil // it works after the file has been replaced
+	}
+	return filepath.Join(filepath.Dir(self), "berth-agent"), err
+}
+
+func startChild(env []string) (*child, error) {
+	path, err := agentPath()
+	if err != nil {
+		return nil, err
+	}
+	replies, stdout, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer stdout.Close()
+	var stderr bytes.Buffer
+	command := &exec.Cmd{
+		Path: path, Args: []string{"berth-agent", Verb}, Stdout: stdout, Stderr: &stderr,
+		// NVML's symbols must be bound lazily, and one thread's worth of Go runtime is the cheapest to wake.
+		Env:         append(proc.Unset(env, "LD_BIND_NOW"), "GOMAXPROCS=1"),
+		SysProcAttr: &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL},
+	}
+	c := &child{replies: replies, decoder: json.NewDecoder(replies), ended: make(chan struct{})}
+	if c.requests, err = command.StdinPipe(); err == nil {
+		err = command.Start()
+	}
+	if err != nil {
+		replies.Close()
+		return nil, fmt.Errorf("start the NVML reader: %w", err)
+	}
+	c.process = command.Process
+	go func() {
+		_ = command.Wait()
+		firstLine, _, _ := strings.Cut(stderr.String(), "\n")
+		c.ending = cmp.Or(firstLine, command.ProcessState.String())
+		close(c.ended)
+	}()
+	return c, nil
+}
+
+func (c *child) hasEnded() bool {
+	select {
+	case <-c.ended:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *child) ask(ctx context.Context, request Request) ([]Reading, error) {
+	_ = c.replies.SetReadDeadline(time.Now().Add(Patience))
+	defer context.AfterFunc(ctx, func() { _ = c.replies.SetReadDeadline(time.Now()) })()
+	_ = json.NewEncoder(c.requests).Encode(request) // if the child is gone, so is its reply
+	var reply Reply
+	err := c.decoder.Decode(&reply)
+	switch {
+	case err == nil && reply.Failure != "":
+		return nil, errors.New(reply.Failure)
+	case err == nil:
+		return reply.Readings, nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("NVML did not answer: %w", context.Cause(ctx))
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, fmt.Errorf("NVML did not answer within %v", Patience)
+	}
+	select {
+	case <-c.ended:
+		return nil, fmt.Errorf("NVML crashed: %s", c.ending)
+	case <-time.After(exitPatience):
+		return nil, fmt.Errorf("read NVML's answer: %w", err)
+	}
+}
