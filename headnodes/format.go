@@ -141,8 +141,9 @@ func (s entrySet) add(entry Entry) error {
 }
 
 func (e Entry) check() error {
-	if e.Instance < 1 || e.Owner.Restart < 0 || e.Owner.UID < 0 {
-		return errors.New("its instance number, restart count or uid is out of range")
+	_, offset := e.Claimed.Zone() // JSON can read some offsets that it cannot write
+	if e.Instance < 1 || e.Owner.Restart < 0 || e.Owner.UID < 0 || offset != 0 {
+		return errors.New("its instance number, restart count, uid or time zone is out of range")
 	}
 	for _, name := range append([]string{e.ID, e.Owner.Cluster, string(e.Owner.Job), e.Head}, e.Busy...) {
 		if !IsName(name) {

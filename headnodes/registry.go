@@ -82,6 +82,9 @@ func (r *Registry) Remove(ctx context.Context, entries ...Entry) error {
 	if len(entries) == 0 {
 		return nil
 	}
+	if err := entries[0].check(); err != nil { // its job becomes part of a file's name
+		return err
+	}
 	doomed := make(map[string]bool, len(entries))
 	for _, entry := range entries {
 		doomed[entry.ID] = true
