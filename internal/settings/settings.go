@@ -12,8 +12,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
-	"github.com/BurntSushi/toml"
+	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -47,7 +48,7 @@ func Load(paths ...string) (Files, error) {
 	files := Files{}
 	for _, path := range paths {
 		file, err := os.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 			continue
 		}
 		if err != nil {
@@ -91,8 +92,13 @@ func (f Files) read(file io.Reader, path string) error {
 	}
 	var top document
 	if err := toml.Unmarshal(data, &top); err != nil {
+		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+			line, _ := syntax.Position()
+			return fmt.Errorf("line %d: %w", line, err)
+		}
 		return err
 	}
+	named := map[string]bool{"": true}
 	for key, value := range top {
 		if canonical(key) != "cluster" {
 			continue
@@ -107,6 +113,10 @@ func (f Files) read(file io.Reader, path string) error {
 			if !ok {
 				return fmt.Errorf("%q must be in a section such as [cluster.NAME]", name)
 			}
+			if named[strings.ToLower(name)] {
+				return fmt.Errorf("the profile name %q is empty or used twice", name)
+			}
+			named[strings.ToLower(name)] = true
 			if err := f.add(strings.ToLower(name), profile, fmt.Sprintf("%s [cluster.%s]", path, name)); err != nil {
 				return fmt.Errorf("[cluster.%s]: %w", name, err)
 			}
@@ -146,8 +156,7 @@ func flagValues(shape kind, value any) ([]string, error) {
 		}
 	case document:
 		if shape == table {
-			encoded, err := json.Marshal(value)
-			return []string{string(encoded)}, err
+			return tableValue(value)
 		}
 	}
 	return nil, errors.New([...]string{
@@ -165,4 +174,14 @@ func listValues(elements []any) ([]string, error) {
 		items = append(items, item...)
 	}
 	return items, nil
+}
+
+func tableValue(entries document) ([]string, error) {
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		if _, err := flagValues(single, entries[name]); err != nil {
+			return nil, fmt.Errorf("the value of %.60q %w; put a name that has dots in quotes", name, err)
+		}
+	}
+	encoded, err := json.Marshal(entries)
+	return []string{string(encoded)}, err
 }
