@@ -105,13 +105,17 @@ func (c Command) build(passed []string) *urfave.Command {
 			if extra := slices.Concat(ctx.Operands, passed); c.Args == "" && len(extra) > 0 {
 				return ctx.Usagef("unexpected argument %q", extra[0])
 			}
+			if !c.OwnsSignals {
+				signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+				if !signal.Ignored(syscall.SIGHUP) { // listening would undo nohup
+					signals = append(signals, syscall.SIGHUP)
+				}
+				var stop context.CancelFunc
+				ctx.Context, stop = signal.NotifyContext(ctx.Context, signals...)
+				defer stop()
+			}
 			if err := ctx.applySettings(flags); err != nil {
 				return err
-			}
-			if !c.OwnsSignals {
-				var stop context.CancelFunc
-				ctx.Context, stop = signal.NotifyContext(ctx.Context, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-				defer stop()
 			}
 			return c.Run(ctx)
 		},
