@@ -20,7 +20,7 @@ func (s Scheduler) Describe(ctx context.Context, id scheduler.JobID) (scheduler.
 	if err != nil {
 		return scheduler.Job{}, err
 	}
-	if leader := scheduler.JobID(records[0].field("HetJobId")); leader != "" && leader != id {
+	if leader := scheduler.JobID(records[0].identity().field("HetJobId")); leader != "" && leader != id {
 		if records, err = showJob(ctx, leader); err != nil {
 			return scheduler.Job{}, err
 		}
@@ -56,7 +56,7 @@ func selectRecords(output string, id scheduler.JobID) []record {
 	var records []record
 	for _, body := range strings.Split("\n"+output, "\nJobId=")[1:] {
 		r := record("JobId=" + body)
-		if r.field("JobId") == string(id) || r.field("HetJobId") == string(id) || !rawJobID.MatchString(string(id)) {
+		if r.field("JobId") == string(id) || r.identity().field("HetJobId") == string(id) || !rawJobID.MatchString(string(id)) {
 			records = append(records, r)
 		}
 	}
@@ -74,6 +74,12 @@ func (r record) field(key string) string {
 		}
 	}
 	return ""
+}
+
+// identity is the part with the keys that only some jobs have. Elsewhere, a comment or a path could supply them.
+func (r record) identity() record {
+	head, _, _ := strings.Cut(string(r), " JobName=")
+	return record(head)
 }
 
 // restOfLine finds a value that may hold spaces.
@@ -155,13 +161,18 @@ func (r record) nodes(group int) ([]scheduler.Node, error) {
 	return nodes, nil
 }
 
-var gpuResource = regexp.MustCompile(`(?:^|,)gpu(?::[^(,]*?)??(?::(\d+)(?:\(IDX[^)]*\)|$|\b,)|\(CNT:(\d+)\))`)
+var (
+	resourceItem = regexp.MustCompile(`[^,(]+(?:\([^)]*\))?`)
+	gpuResource  = regexp.MustCompile(`^gpu(?::[^(]*)?(?::(\d+)(?:\(IDX.*)?|\(CNT:(\d+)\))$`)
+)
 
 // countGPUs adds up items such as gpu:2(IDX:0,2), gpu:a100:1(IDX:3) and gpu(CNT:2).
 func countGPUs(resources string) int {
 	total := 0
-	for _, match := range gpuResource.FindAllStringSubmatch(resources, -1) {
-		total += leadingNumber(cmp.Or(match[1], match[2]))
+	for _, item := range resourceItem.FindAllString(resources, -1) {
+		if match := gpuResource.FindStringSubmatch(item); match != nil {
+			total += leadingNumber(cmp.Or(match[1], match[2]))
+		}
 	}
 	return total
 }

@@ -20,7 +20,11 @@ func (s Scheduler) Current() (scheduler.Job, error) {
 	if err == nil && job.Cluster == "" {
 		job.Cluster, err = s.Cluster(context.Background())
 	}
-	job.UID = os.Getuid()
+	// In a container's user namespace this process has a uid that Slurm does not know.
+	uid, uidErr := strconv.Atoi(os.Getenv("SLURM_JOB_UID"))
+	if job.UID = uid; uidErr != nil {
+		job.UID = os.Getuid()
+	}
 	return job, err
 }
 
@@ -33,8 +37,8 @@ func jobFromEnv(getenv func(string) string) (scheduler.Job, error) {
 		return scheduler.Job{}, fmt.Errorf("%w: SLURM_JOB_ID is %q", scheduler.ErrUnknownJob, id)
 	}
 	restart, err := strconv.Atoi(cmp.Or(getenv("SLURM_RESTART_COUNT"), "0"))
-	if err != nil {
-		return scheduler.Job{}, fmt.Errorf("read SLURM_RESTART_COUNT: %w", err)
+	if err != nil || restart < 0 {
+		return scheduler.Job{}, fmt.Errorf("SLURM_RESTART_COUNT is %q, which is not a count", getenv("SLURM_RESTART_COUNT"))
 	}
 	job := scheduler.Job{
 		Run:   scheduler.Run{Cluster: getenv("SLURM_CLUSTER_NAME"), Job: scheduler.JobID(id), Restart: restart},

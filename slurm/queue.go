@@ -91,7 +91,7 @@ func parseJobs(output string, owner scheduler.Run) ([]scheduler.Job, error) {
 // Requeue names an array's task as ARRAY_INDEX, because the raw id of one task is also the whole array's.
 func (Scheduler) Requeue(ctx context.Context, job scheduler.Job) error {
 	id := job.Job
-	if r := record(job.Record); r.field("ArrayJobId") != "" {
+	if r := record(job.Record).identity(); r.field("ArrayJobId") != "" {
 		id = scheduler.JobID(r.field("ArrayJobId") + "_" + r.field("ArrayTaskId"))
 	}
 	if err := checkID(id); err != nil {

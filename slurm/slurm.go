@@ -105,6 +105,9 @@ func run(ctx context.Context, env []string, stdin, name string, args ...string) 
 	stdout, err := command.Output()
 	_, exited := errors.AsType[*exec.ExitError](err)
 	switch {
+	case err == nil && strings.Contains(stderr.String(), "slurm_load_jobs error"):
+		// squeue has been seen to exit 0 after a time-out. Its empty list would mean that every job has ended.
+		return "", fmt.Errorf("%w: %s", scheduler.ErrUnavailable, strings.TrimSpace(stderr.String()))
 	case err == nil:
 		return string(stdout), nil
 	case errors.Is(ctx.Err(), context.Canceled):

@@ -73,10 +73,12 @@ func (s Scheduler) Status(ctx context.Context, runs []scheduler.Run) (map[schedu
 
 var notInQueue = scheduler.Status{Liveness: scheduler.Over, Detail: "no longer in the queue"}
 
-// isRawID matters because one id that squeue cannot parse fails the whole call.
-func isRawID(id scheduler.JobID) bool {
-	_, err := strconv.ParseInt(string(id), 10, 32)
-	return err == nil && rawJobID.MatchString(string(id))
+func isRawID(id scheduler.JobID) bool { return rawJobID.MatchString(string(id)) }
+
+// overflows matters because one such id in --jobs fails the whole call. Large federations have them.
+func overflows(id string) bool {
+	_, err := strconv.ParseInt(id, 10, 32)
+	return err != nil
 }
 
 type row struct {
@@ -99,7 +101,7 @@ func liveRows(ctx context.Context, runs []scheduler.Run) (map[scheduler.JobID]ro
 		ids = append(ids, string(canary))
 	}
 	args := []string{"--noheader", "--local", "--all", "--Format=JobID:0|,State:0|,UserID:0|,RestartCnt:0|"}
-	if len(ids) <= maxListedJobs {
+	if len(ids) <= maxListedJobs && !slices.ContainsFunc(ids, overflows) {
 		args = append(args, "--jobs="+strings.Join(ids, ","))
 	}
 	if mine {

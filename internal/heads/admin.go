@@ -20,12 +20,13 @@ func say(format string, args ...any) { fmt.Println(text.Line(fmt.Sprintf(format,
 
 // Release gives up the entry of one of the caller's own jobs, by default that of the surrounding job.
 func Release(c *cli.Context, job string) error {
+	uid := os.Getuid()
 	if job == "" {
 		current, err := c.Scheduler.Current()
 		if err != nil {
 			return exit.Hint(err, "name one of your jobs with --job")
 		}
-		job = string(current.Job)
+		job, uid = string(current.Job), current.UID
 	}
 	return onRegistry(c, func(s site) error {
 		entries, err := s.entriesOf(c, job)
@@ -36,7 +37,7 @@ func Release(c *cli.Context, job string) error {
 			say("job %s has no entry", job)
 			return nil
 		}
-		own := slices.DeleteFunc(entries, func(entry headnodes.Entry) bool { return entry.Owner.UID != os.Getuid() })
+		own := slices.DeleteFunc(entries, func(entry headnodes.Entry) bool { return entry.Owner.UID != uid })
 		if len(own) == 0 {
 			return exit.Hint(exit.Usage.Errorf("job %s is another user's", job), "use 'berth-head remove'")
 		}

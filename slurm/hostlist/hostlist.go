@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,6 +18,9 @@ const (
 
 // maxDigits keeps every number within an int64.
 const maxDigits = 18
+
+// maxRange is the most hosts that Slurm takes in one range.
+const maxRange = 1 << 16
 
 var errTooMany = fmt.Errorf("more than %d hosts", MaxHosts)
 
@@ -62,37 +66,56 @@ func Split(list string) []string {
 	return items
 }
 
+// A segment is some text and the numbers of the brackets after it.
+type segment struct {
+	literal string
+	numbers []string
+}
+
 func expandItem(item string, room int) ([]string, error) {
-	names := []string{""}
-	longest := 0
+	segments, count, err := parseItem(item, room)
+	if err != nil {
+		return nil, err
+	}
+	names := make([]string, count)
+	var name []byte
+	for i := range names {
+		name = name[:0]
+		period := count
+		for _, s := range segments {
+			period /= len(s.numbers)
+			name = append(append(name, s.literal...), s.numbers[i/period%len(s.numbers)]...)
+		}
+		names[i] = string(name)
+	}
+	return names, nil
+}
+
+// parseItem applies the limits before any name is built.
+func parseItem(item string, room int) (segments []segment, count int, err error) {
+	count, longest := 1, 0
 	for item != "" {
 		literal, rest, opened := strings.Cut(item, "[")
 		ranges, rest, closed := strings.Cut(rest, "]")
 		if strings.Contains(literal, "]") || opened != closed {
-			return nil, errors.New("unbalanced brackets")
+			return nil, 0, errors.New("unbalanced brackets")
 		}
 		numbers := []string{""}
 		if opened {
-			var err error
 			if numbers, err = expandRanges(ranges); err != nil {
-				return nil, err
+				return nil, 0, err
 			}
 		}
-		if len(names)*len(numbers) > room {
-			return nil, errTooMany
+		if count *= len(numbers); count > room {
+			return nil, 0, errTooMany
 		}
-		longer := make([]string, 0, len(names)*len(numbers))
-		for _, name := range names {
-			for _, number := range numbers {
-				if longest = max(longest, len(name)+len(literal)+len(number)); longest > MaxNameLength {
-					return nil, fmt.Errorf("a name is longer than %d bytes", MaxNameLength)
-				}
-				longer = append(longer, name+literal+number)
-			}
+		widest := slices.MaxFunc(numbers, func(a, b string) int { return len(a) - len(b) })
+		if longest += len(literal) + len(widest); longest > MaxNameLength {
+			return nil, 0, fmt.Errorf("a name is longer than %d bytes", MaxNameLength)
 		}
-		names, item = longer, rest
+		segments, item = append(segments, segment{literal, numbers}), rest
 	}
-	return names, nil
+	return segments, count, nil
 }
 
 func expandRanges(ranges string) ([]string, error) {
@@ -155,7 +178,7 @@ func foldNumbers(numbers []string) string {
 	for len(numbers) > 0 {
 		low, _ := strconv.ParseUint(numbers[0], 10, 63)
 		count := 1
-		for count < len(numbers) && numbers[count] == pad(low+uint64(count), len(numbers[0])) {
+		for count < min(len(numbers), maxRange) && numbers[count] == pad(low+uint64(count), len(numbers[0])) {
 			count++
 		}
 		text := numbers[0]
