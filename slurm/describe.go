@@ -115,6 +115,9 @@ func parseJob(records []record) (scheduler.Job, error) {
 		End:    parseTime(first.field("EndTime")),
 		Log:    first.restOfLine("\n   StdOut="),
 	}
+	if job.Phase == scheduler.Ending && !parseTime(first.field("PreemptTime")).IsZero() {
+		job.Phase = scheduler.Preempted
+	}
 	if first.field("TimeLimit") == "UNLIMITED" {
 		job.End = time.Time{}
 	}

@@ -4,11 +4,14 @@ import (
 	"slices"
 
 	"github.com/berth-hpc/berth/internal/agent"
+	"github.com/berth-hpc/berth/internal/ray/node"
+	"github.com/berth-hpc/berth/internal/ray/supervisor"
 )
 
 // services lists what an agent does besides running commands.
 func services() []agent.Route {
 	return slices.Concat(
-		[]agent.Route{},
+		node.Routes(),
+		supervisor.Routes(),
 	)
 }

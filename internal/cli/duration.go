@@ -10,7 +10,7 @@ import (
 )
 
 // DurationFlag takes a time such as 90s or 1h30m. A bare number is seconds, as it is for timeout and pdsh.
-func DurationFlag(name string, preset time.Duration, usage string) urfave.Flag {
+func DurationFlag(name string, preset time.Duration, usage string) *urfave.GenericFlag {
 	return &urfave.GenericFlag{Name: name, Usage: usage, Value: new(duration(preset))}
 }
 

@@ -41,7 +41,7 @@ func Select(c *cli.Context) (Selection, error) {
 		}
 	}
 	if c.Flags.IsSet("job") {
-		selection.Jobs, err = resolveJobs(c, c.Scheduler, c.Flags.String("job"))
+		selection.Jobs, err = ResolveJobs(c, c.Scheduler, c.Flags.String("job"))
 	}
 	return selection, err
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/berth-hpc/berth/scheduler"
 )
 
-// resolveJobs turns the value of --job into jobs, the head's first.
-func resolveJobs(_ context.Context, _ scheduler.Scheduler, name string) ([]scheduler.JobID, error) {
+// ResolveJobs turns the value of --job into jobs, the head's first.
+func ResolveJobs(_ context.Context, _ scheduler.Scheduler, name string) ([]scheduler.JobID, error) {
 	return []scheduler.JobID{scheduler.JobID(name)}, nil
 }

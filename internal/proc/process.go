@@ -17,6 +17,9 @@ import (
 	"github.com/berth-hpc/berth/internal/exit"
 )
 
+// MarkVariable tells each started process's descendants from the others'.
+const MarkVariable = "BERTH_PROCESS"
+
 // A Spec is a process to start. A nil file is /dev/null.
 type Spec struct {
 	Argv []string
@@ -51,7 +54,7 @@ func Start(spec Spec) (*Process, error) {
 		return nil, err
 	}
 	defer null.Close()
-	p := &Process{mark: "BERTH_PROCESS=" + rand.Text(), done: make(chan struct{})}
+	p := &Process{mark: MarkVariable + "=" + rand.Text(), done: make(chan struct{})}
 	attributes := &os.ProcAttr{
 		Dir: spec.Dir, Env: Compact(append(slices.Clone(spec.Env), p.mark)),
 		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: spec.Terminal, Pdeathsig: syscall.SIGKILL},

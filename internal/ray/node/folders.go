@@ -1,0 +1,148 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/proc"
+	"github.com/berth-hpc/berth/internal/scratch"
+)
+
+// spillLink is in the scratch folder, because Ray wants the same spill path on all nodes.
+const spillLink = "spill"
+
+// A storage is the kind of filesystem under a folder, from worst to best for spilling.
+type storage int
+
+const (
+	unusable storage = iota
+	inMemory
+	shared
+	localDisk
+)
+
+// The magic numbers of Lustre, GPFS, BeeGFS and PanFS, and then those that Linux's headers have.
+var sharedFilesystems = []int64{
+	0x0BD00BD0, 0x47504653, 0x19830326, 0xAAD7AAEA,
+	unix.NFS_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC,
+}
+
+type volume struct {
+	dir  string
+	kind storage
+	free uint64
+}
+
+func (v volume) String() string {
+	if v.kind == unusable {
+		return v.dir + " is not writable"
+	}
+	kind := [...]string{inMemory: "in memory", shared: "shared", localDisk: "a local disk"}[v.kind]
+	// Coarse, so that nodes which are alike read alike.
+	free, unit := humanize.ComputeSI(float64(v.free))
+	return fmt.Sprintf("%s is %s, with %.0f %sB free", v.dir, kind, free, unit)
+}
+
+func volumeAt(dir string) volume {
+	var stat unix.Statfs_t
+	if unix.Access(dir, unix.W_OK|unix.X_OK) != nil || unix.Statfs(dir, &stat) != nil {
+		return volume{dir: dir}
+	}
+	v := volume{dir, localDisk, stat.Bavail * uint64(stat.Bsize)}
+	if stat.Type == unix.TMPFS_MAGIC || stat.Type == unix.RAMFS_MAGIC {
+		v.kind = inMemory
+	} else if slices.Contains(sharedFilesystems, stat.Type) {
+		v.kind = shared
+	}
+	return v
+}
+
+// bestForSpilling prefers the roomiest local disk, and then the first shared folder. Memory is no place to spill
+// to, because it counts against the job's limit.
+func bestForSpilling(volumes []volume) (volume, bool) {
+	// Ray stops spilling to a disk that is nearly full.
+	const leastFree = 1 << 30
+	rank := func(v volume) (storage, uint64) {
+		if v.kind != localDisk {
+			return v.kind, 1
+		} else if v.free < leastFree {
+			return shared, 0
+		}
+		return localDisk, v.free
+	}
+	best := slices.MaxFunc(volumes, func(a, b volume) int {
+		aKind, aRoom := rank(a)
+		bKind, bRoom := rank(b)
+		return cmp.Or(cmp.Compare(aKind, bKind), cmp.Compare(aRoom, bRoom))
+	})
+	return best, best.kind > inMemory
+}
+
+func (s setting) spillBase() (string, error) {
+	if s.SpillDir != "" {
+		return s.expand(s.SpillDir), nil
+	}
+	var volumes []volume
+	for _, dir := range []string{s.expand(s.TempDir), proc.Getenv(s.env, "TMPDIR"), "/tmp", "/var/tmp", s.Dir, proc.Getenv(s.env, "HOME")} {
+		v := volumeAt(dir)
+		if len(volumes) >= 4 { // the user's own folders are a last resort, however much room they have
+			v.kind = min(v.kind, shared)
+		}
+		volumes = append(volumes, v)
+	}
+	best, ok := bestForSpilling(volumes)
+	if !ok {
+		return "", exit.Hint(errors.New("found no writable disk for Ray to spill objects to"), "name a folder with --spill-dir")
+	}
+	return best.dir, nil
+}
+
+// expand gives a folder's $VARIABLES this node's values, since sites name their local disks that way.
+func (s setting) expand(dir string) string {
+	dir = os.Expand(dir, func(name string) string { return proc.Getenv(s.env, name) })
+	if dir == "" || filepath.IsAbs(dir) {
+		return dir
+	}
+	return filepath.Join(s.Dir, dir)
+}
+
+// makeFolders gives each node its own folders, also where they are on a shared filesystem.
+func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
+	own := "berth-" + a.ClusterID + "-" + s.Share.Name
+	spill, err := s.spillBase()
+	if err != nil {
+		return nil, err
+	}
+	folder := scratch.Folder{
+		Path: scratch.PathFor(a.ClusterID), Run: s.Run, SpillDir: filepath.Join(spill, own+"-spill"),
+		SaveTo: filepath.Join(s.Dir, fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name),
+	}
+	if volumeAt(s.Dir).kind == unusable {
+		folder.SaveTo = filepath.Join(proc.Getenv(s.env, "HOME"), fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name)
+	}
+	if s.TempDir != "" {
+		folder.Target = filepath.Join(s.expand(s.TempDir), own)
+	}
+	lease, err := scratch.Acquire(folder)
+	if err != nil {
+		return nil, exit.Hint(err, "choose other folders with --temp-dir and --spill-dir")
+	}
+	// Another agent of this cluster may be on the node, and have made both.
+	if err = os.Symlink(lease.SpillDir, filepath.Join(lease.Path, spillLink)); err == nil {
+		err = os.WriteFile(filepath.Join(lease.Path, scratch.TokenFile), []byte(a.Token), 0o600)
+	}
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		_, _ = lease.Release(false)
+		return nil, err
+	}
+	return lease, nil
+}

@@ -1,0 +1,206 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/berth-hpc/berth/internal/agent"
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/proc"
+	"github.com/berth-hpc/berth/internal/ray"
+	"github.com/berth-hpc/berth/internal/remote"
+)
+
+const (
+	// abandonedGrace is a program's time to save when berth ends it and the scheduler has set no deadline.
+	abandonedGrace = 30 * time.Second
+	// leftoverGrace is for what a program leaves running when it exits by itself.
+	leftoverGrace = 400 * time.Millisecond
+	// The clean-up gets a quarter of the scheduler's grace time, and at most maxCleanUp.
+	maxCleanUp = 5 * time.Second
+	// verdictTime bounds the wait for the reason when the head is seen to be dead.
+	verdictTime = 5 * time.Second
+)
+
+// A program is one "berth-ray run".
+type program struct {
+	ray.RunRequest
+	*user
+	call    *agent.Call
+	log     *listener
+	streams *streams
+	process *proc.Process
+
+	// grace is done when the program's time to save is up.
+	grace    context.Context
+	endGrace context.CancelFunc
+	// terminated is set once it has been told to end, and warned once a warning has come from outside berth.
+	terminated, warned bool
+}
+
+func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
+	p := &program{RunRequest: request, call: call, streams: takeStreams(call, request)}
+	defer p.streams.close()
+	p.log = listen(p.streams.stderr)
+	defer p.log.close()
+	p.grace, p.endGrace = context.WithCancel(context.Background())
+	defer p.endGrace()
+
+	// A mistyped command should not cost a start of Ray. Only --setup and --wrap could still make it appear.
+	if _, none := s.current(); none != nil && len(request.Given["setup"])+len(request.Given["wrap"]) == 0 {
+		if _, err := proc.LookPath(request.Argv[0], call.Env(request.Caller), request.Dir); err != nil {
+			return reported(p.log, err)
+		}
+	}
+	if p.user, err = s.use(call, request.Wish, p.log); err != nil {
+		return reported(p.log, err)
+	}
+	if err = p.awaitCluster(); err == nil {
+		err = p.execute()
+	}
+	if err != nil {
+		err = reported(p.log, err)
+	}
+	p.leave(err == nil && !p.warned)
+	p.requeueIfWarned()
+	return err
+}
+
+// awaitCluster gives up on any signal, as a program would that has not yet set its handlers.
+func (p *program) awaitCluster() error {
+	for {
+		select {
+		case <-p.up:
+			return context.Cause(p.over)
+		case <-p.over.Done():
+			return context.Cause(p.over)
+		case <-p.call.Done():
+			return exit.Internal
+		case signal := <-p.call.Signals:
+			if slices.Contains(remote.Relayed, os.Signal(signal)) {
+				p.warned = isWarning(signal)
+				return (exit.SignalBase + exit.Code(signal)).Errorf("got SIG%s while Ray was starting", remote.SignalName(signal))
+			}
+		}
+	}
+}
+
+func (p *program) execute() error {
+	p.mutex.Lock()
+	env := p.head.ProgramEnv.Apply(p.call.Env(p.Caller))
+	p.programs++
+	p.mutex.Unlock()
+	defer func() {
+		p.mutex.Lock()
+		defer p.mutex.Unlock()
+		p.programs--
+	}()
+	_ = remote.Send(p.call.Stream, ray.Started{Streaming: p.streams.files == nil})
+	var err error
+	if p.process, err = p.streams.start(proc.Spec{Argv: p.settings.Command(p.Argv...), Env: env, Dir: p.Dir}); err != nil {
+		return err
+	}
+	p.attend()
+	if !p.terminated {
+		time.AfterFunc(leftoverGrace, p.endGrace)
+	}
+	// After a wrapper script has died of SIGTERM, its Python gets the signal and the rest of the time.
+	p.process.End(p.grace)
+	p.streams.drain()
+	return p.outcome()
+}
+
+// attend relays signals until the program has ended or its time is up.
+func (p *program) attend() {
+	go p.keepTime()
+	lost, over, ending := p.call.Done(), p.over.Done(), p.call.Agent.Ending()
+	for {
+		select {
+		case <-p.process.Done():
+			return
+		case <-p.grace.Done():
+			p.log.tellf("killing the program, which has not ended in the time that it had to save")
+			return
+		case signal := <-p.call.Signals:
+			p.warned = p.warned || isWarning(signal)
+			// The scheduler's SIGTERM may come after the loss of the client, which it caused, has been acted on.
+			if signal != syscall.SIGTERM || lost != nil && over != nil && ending != nil {
+				p.relay(signal)
+			}
+		case <-lost:
+			lost = nil
+			p.terminate()
+		case <-over:
+			over = nil
+			p.terminate()
+		case <-ending:
+			ending = nil
+			p.terminate()
+		}
+	}
+}
+
+// keepTime ends the grace time: shortly before the scheduler's deadline if there is one, and otherwise a while
+// after the program has lost its client or its cluster.
+func (p *program) keepTime() {
+	defer p.endGrace()
+	lost, over, ending := p.call.Done(), p.over.Done(), p.call.Agent.Ending()
+	var timeUp <-chan time.Time
+	for {
+		select {
+		case <-p.grace.Done():
+			return
+		case <-timeUp:
+			return
+		case <-lost:
+			lost, over, timeUp = nil, nil, time.After(abandonedGrace)
+		case <-over:
+			lost, over, timeUp = nil, nil, time.After(abandonedGrace)
+		case <-ending:
+			end, _ := p.call.Agent.End()
+			cleanUp := min(end.Deadline.Sub(end.Since)/4, maxCleanUp)
+			lost, over, ending, timeUp = nil, nil, nil, time.After(time.Until(end.Deadline)-cleanUp)
+		}
+	}
+}
+
+func (p *program) terminate() {
+	if !p.terminated {
+		p.relay(syscall.SIGTERM)
+	}
+}
+
+// isWarning picks the signals that people ask a scheduler for ahead of the time limit.
+func isWarning(signal syscall.Signal) bool {
+	return slices.Contains([]syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU, syscall.SIGALRM}, signal)
+}
+
+func (p *program) relay(signal syscall.Signal) {
+	if signal == syscall.SIGTERM && !p.terminated {
+		p.terminated = true
+		p.streams.outliveReaders(p.cluster.log.openJobLog)
+	}
+	if isWarning(signal) {
+		signal = cmp.Or(p.CheckpointSignal, signal)
+	}
+	p.process.Signal(signal)
+}
+
+// outcome is the program's exit code, unless the cluster failed under it.
+func (p *program) outcome() error {
+	code := p.process.Wait()
+	if code != exit.OK && !p.headLives() {
+		select {
+		case <-p.over.Done():
+		case <-time.After(verdictTime):
+		}
+	}
+	if p.over.Err() != nil && !p.jobIsEnding() {
+		return exit.Internal.Wrap(context.Cause(p.over))
+	}
+	return code.Err()
+}
