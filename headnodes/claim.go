@@ -51,7 +51,7 @@ func (r *Registry) Claim(ctx context.Context, request Request) (Result, error) {
 		return Result{}, fmt.Errorf("%w: %w", ErrBadRequest, err)
 	}
 	if err := r.folder.create(); err != nil {
-		return Result{}, fmt.Errorf("create the registry: %w", err)
+		return Result{}, fmt.Errorf("prepare the registry: %w", err)
 	}
 	op := r.begin()
 	first, err := op.read(ctx)

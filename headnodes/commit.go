@@ -97,14 +97,14 @@ func (op *operation) read(ctx context.Context) (snapshot, error) {
 }
 
 func (op *operation) snapshot(ctx context.Context) (snapshot, error) {
-	before, err := op.listing()
+	before, err := op.listing(ctx)
 	if err != nil {
 		return snapshot{}, err
 	}
 	var tries retries
 	for {
 		current, readErr := op.generation(before.highest())
-		after, err := op.listing()
+		after, err := op.listing(ctx)
 		if err != nil {
 			return snapshot{}, err
 		}
@@ -124,20 +124,25 @@ func (op *operation) snapshot(ctx context.Context) (snapshot, error) {
 	}
 }
 
-func (op *operation) listing() (listing, error) {
-	var err error
-	for range maxStalls {
-		var names []string
+// listing takes a folder that does not exist for an empty one.
+func (op *operation) listing(ctx context.Context) (listing, error) {
+	var tries retries
+	for {
 		start := op.now()
-		if names, err = op.list(); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		if op.now().Sub(start) < maxListingTime {
+		names, err := op.list()
+		switch {
+		case errors.Is(err, syscall.ESTALE):
+		case err != nil && !errors.Is(err, fs.ErrNotExist):
+			return listing{}, fmt.Errorf("read the registry: %w", err)
+		case op.now().Sub(start) >= maxListingTime:
+			err = fmt.Errorf("listing %s takes more than %v", op.path(""), maxListingTime)
+		default:
 			return parseListing(names), nil
 		}
-		err = fmt.Errorf("listing %s takes more than %v", op.path(""), maxListingTime)
+		if err := tries.next(ctx, op, 0, err); err != nil {
+			return listing{}, fmt.Errorf("read the registry: %w", err)
+		}
 	}
-	return listing{}, fmt.Errorf("read the registry: %w", err)
 }
 
 func (op *operation) generation(n uint64) (state, error) {

@@ -8,10 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 )
 
 // A folder is all that the protocol does to the world, so that a simulation can stand in for it.
@@ -46,7 +48,21 @@ const (
 
 func (d disk) path(name string) string { return filepath.Join(string(d), name) }
 
-func (d disk) create() error { return makeFolder(filepath.Clean(string(d))) }
+// create is patient, because a folder that another user is making this instant is private until its chmod.
+func (d disk) create() error {
+	for pause := firstPause; ; pause *= 2 {
+		err := makeFolder(d.path(""))
+		if err == nil {
+			if err = unix.Access(string(d), unix.R_OK|unix.W_OK|unix.X_OK); err != nil {
+				err = &fs.PathError{Op: "access", Path: string(d), Err: err}
+			}
+		}
+		if !errors.Is(err, fs.ErrPermission) || pause > stuckAfter {
+			return err
+		}
+		time.Sleep(pause)
+	}
+}
 
 // makeFolder makes private folders, except below one that a group shares: setgid, and writable by the group.
 func makeFolder(path string) error {
@@ -74,11 +90,27 @@ func makeFolder(path string) error {
 // list opens the folder anew each time, which makes NFS check its cache.
 func (d disk) list() ([]string, error) {
 	dir, err := os.OpenFile(string(d), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if errors.Is(err, fs.ErrNotExist) && d.hiddenByCache() {
+		return nil, &fs.PathError{Op: "open", Path: string(d), Err: syscall.ESTALE}
+	}
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
 	return dir.Readdirnames(0)
+}
+
+// hiddenByCache reports whether the folder seems missing only because this node remembers that it once was.
+func (d disk) hiddenByCache() bool {
+	path := d.path("")
+	if filepath.Dir(path) == path {
+		return false
+	}
+	if info, err := os.Lstat(path); err == nil {
+		return info.IsDir() // it has just appeared, or is a link to nothing
+	}
+	names, err := disk(filepath.Dir(path)).list()
+	return errors.Is(err, syscall.ESTALE) || slices.Contains(names, filepath.Base(path))
 }
 
 func (d disk) contents(name string) ([]byte, error) {

@@ -184,7 +184,7 @@ func TestKilledAndSuspendedWritersBlockNobody(t *testing.T) {
 		}
 		p.holder = &process{}
 		_, err := unchanged(p).Claim(t.Context(), Request{Owner: run(1000), Pinned: "a"})
-		if queue, _ := unchanged(p).Queue(); err != nil || len(queue) > 0 {
+		if queue, _ := unchanged(p).Queue(t.Context()); err != nil || len(queue) > 0 {
 			t.Error(queue, err)
 		}
 	})

@@ -38,7 +38,7 @@ func (op *operation) waitInLine(ctx context.Context, own ticket, deadline time.T
 	var first ticket
 	var since time.Time
 	for stride := 1; op.now().Before(deadline); {
-		files, err := op.listing()
+		files, err := op.listing(ctx)
 		ahead := slices.DeleteFunc(files.queue, func(t ticket) bool { return t.compare(own) >= 0 || passed[t] })
 		if err != nil || len(ahead) == 0 {
 			return
@@ -72,8 +72,8 @@ func (op *operation) lock(ctx context.Context, deadline time.Time) (unlock func(
 }
 
 // Queue lists the jobs that wait to write, the first in line first. A killed job stays until somebody passes it.
-func (r *Registry) Queue() ([]scheduler.JobID, error) {
-	files, err := r.begin().listing()
+func (r *Registry) Queue(ctx context.Context) ([]scheduler.JobID, error) {
+	files, err := r.begin().listing(ctx)
 	jobs := make([]scheduler.JobID, len(files.queue))
 	for i, t := range files.queue {
 		jobs[i] = t.job

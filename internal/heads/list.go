@@ -44,7 +44,7 @@ func List(c *cli.Context, asJSON bool) error {
 			return err
 		}
 		l := listing{Registry: s.dir, Entries: []row{}}
-		if l.Queue, err = s.Queue(); err != nil {
+		if l.Queue, err = s.Queue(c); err != nil {
 			return err
 		}
 		names := userNames(c, verdicts)
