@@ -6,6 +6,7 @@ import (
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
+	"github.com/berth-hpc/berth/internal/usage/probe"
 )
 
 // services lists what an agent does besides running commands.
@@ -13,5 +14,6 @@ func services() []agent.Route {
 	return slices.Concat(
 		node.Routes(),
 		supervisor.Routes(),
+		probe.Routes(),
 	)
 }

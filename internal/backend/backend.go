@@ -25,3 +25,8 @@ func Named(name string) (scheduler.Scheduler, error) {
 	}
 	return nil, fmt.Errorf("unknown scheduler %q; choose slurm or local", name)
 }
+
+// Directives words a shape for a batch script: the start of a line of options, and the options.
+func Directives(shape scheduler.Shape) (prefix string, options []string) {
+	return slurm.DirectivePrefix, slurm.Directives(shape)
+}

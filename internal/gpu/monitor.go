@@ -12,8 +12,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/berth-hpc/berth/internal/proc"
 )
@@ -27,12 +30,19 @@ const (
 	exitPatience = time.Second
 )
 
-// A Monitor keeps one child for a series of readings. It is for one goroutine.
+// A Monitor keeps one child for a series of readings. Only CPUTime may be called while Read runs.
 type Monitor struct {
 	env      []string
 	child    *child
 	failure  error
 	failedAt time.Time
+
+	// pid is the latest child's, and spent the CPU time that was last seen of each.
+	pid   atomic.Int32
+	spent struct {
+		pid              int32
+		earlier, current time.Duration
+	}
 }
 
 type child struct {
@@ -62,13 +72,29 @@ func (m *Monitor) Read(ctx context.Context, request Request) ([]Reading, error) 
 		m.child, m.failure = startChild(m.env)
 	}
 	if m.failure == nil {
+		m.pid.Store(int32(m.child.process.Pid))
 		readings, m.failure = m.child.ask(ctx, request)
 	}
 	if m.failure != nil {
 		m.failedAt = time.Now()
+		m.pid.Store(0)
 		m.Close()
 	}
 	return readings, m.failure
+}
+
+// CPUTime is what the children have used so far. It is for one goroutine.
+func (m *Monitor) CPUTime() time.Duration {
+	spent := &m.spent
+	if pid := m.pid.Load(); pid != spent.pid {
+		spent.pid, spent.earlier, spent.current = pid, spent.earlier+spent.current, 0
+	}
+	var used unix.Timespec
+	// The clock's number is what clock_getcpuclockid(3) makes of a process id.
+	if spent.pid != 0 && unix.ClockGettime(^spent.pid<<3|2, &used) == nil {
+		spent.current = time.Duration(used.Nano())
+	}
+	return spent.earlier + spent.current
 }
 
 // Close ends the child, and does not wait for it.

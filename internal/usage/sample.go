@@ -1,0 +1,143 @@
+package usage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/scheduler"
+)
+
+// stragglerTime is how much longer than the first node the others may take, unless the caller has a deadline.
+const stragglerTime = 10 * time.Second
+
+// Show samples all nodes over one window. A node that fails has a snapshot with the reason, and is in the error.
+func Show(ctx context.Context, nodes []*fleet.Node, window time.Duration) ([]Snapshot, error) {
+	_, limited := ctx.Deadline()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	answered := sync.OnceFunc(func() {
+		time.AfterFunc(stragglerTime, func() { cancel(fmt.Errorf("no answer within %v of the first node's", stragglerTime)) })
+	})
+	outcomes := fleet.Each(ctx, nodes, func(ctx context.Context, node *fleet.Node) (Update, error) {
+		update, err := fleet.Call(ctx, node, Service, Request{Share: node.Node, Interval: window, Detail: true, Once: true})
+		if err == nil && !limited {
+			answered()
+		}
+		return update, err
+	})
+	snapshots := make([]Snapshot, len(nodes))
+	for i, outcome := range outcomes {
+		snapshots[i] = label(outcome.Node, outcome.Value.Snapshot)
+		if outcome.Err != nil {
+			snapshots[i] = Missing(outcome.Node, outcome.Err)
+		}
+	}
+	return snapshots, fleet.Failures(outcomes)
+}
+
+// Missing is the snapshot of a node that has given no figures.
+func Missing(node *fleet.Node, why error) Snapshot {
+	s := Snapshot{Error: why.Error()}
+	if node.CPUs > 0 {
+		s.CPUsAllocated = Known(node.CPUs)
+	}
+	if node.MemoryBytes > 0 {
+		s.MemoryLimit = Known(node.MemoryBytes)
+	}
+	return label(node, s)
+}
+
+// label names a snapshot, and restores the empty lists that gob drops, so that scripts never meet null for a list.
+func label(node *fleet.Node, s Snapshot) Snapshot {
+	s.Node, s.Job = node.Name, node.Run.Job
+	s.PerCPU, s.GPUs, s.Processes, s.RunningTasks = list(s.PerCPU), list(s.GPUs), list(s.Processes), list(s.RunningTasks)
+	for i := range s.GPUs {
+		s.GPUs[i].Processes = list(s.GPUs[i].Processes)
+	}
+	return s
+}
+
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}
+
+// An Event is a node's update, or with Err its failure.
+type Event struct {
+	// Index is the node's place in the list that is followed.
+	Index int
+	Update
+	Err error
+}
+
+// Follow samples the nodes until ctx is done and each has sent its last update, or all have failed. Then it closes
+// the channel, which the caller must drain. Each Elapsed counts from this call.
+func Follow(ctx context.Context, nodes []*fleet.Node, request Request) <-chan Event {
+	events, start := make(chan Event, len(nodes)), time.Now()
+	var following sync.WaitGroup
+	for index, node := range nodes {
+		following.Go(func() {
+			err := follow(ctx, node, request, start, func(update Update) { events <- Event{index, update, nil} })
+			if err != nil {
+				events <- Event{index, Update{Snapshot: Missing(node, err), Elapsed: time.Since(start)}, err}
+			}
+		})
+	}
+	go func() {
+		following.Wait()
+		close(events)
+	}()
+	return events
+}
+
+func follow(ctx context.Context, node *fleet.Node, request Request, start time.Time, deliver func(Update)) error {
+	request.Share = node.Node
+	// Cancelling a call to a slow node closes its connection, which the caller's other work may share.
+	session, err := fleet.Start(context.WithoutCancel(ctx), node, Service, request, nil)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	defer context.AfterFunc(ctx, func() { _ = session.CloseWrite() })()
+	var offset time.Duration
+	for {
+		update, err := session.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if update.Elapsed == 0 {
+			offset = time.Since(start)
+		}
+		update.Snapshot, update.Elapsed = label(node, update.Snapshot), update.Elapsed+offset
+		deliver(update)
+	}
+}
+
+// JobEnd returns a channel that is closed if the job turns out to be ending, and the function to call when an
+// update is Terminated. A client must then hang up, because its connections keep the agents, and so the job, alive.
+func JobEnd(ctx context.Context, sched scheduler.Scheduler, run scheduler.Run) (ended <-chan struct{}, check func()) {
+	ending, end := context.WithCancel(context.WithoutCancel(ctx))
+	var asking sync.Mutex
+	return ending.Done(), func() {
+		if !asking.TryLock() {
+			return
+		}
+		go func() {
+			job, err := sched.Describe(ctx, run.Job)
+			if err == nil && (job.Phase != scheduler.Running || job.Restart != run.Restart) {
+				end()
+			}
+			// The other nodes report the same signal.
+			time.AfterFunc(time.Second, asking.Unlock)
+		}()
+	}
+}
