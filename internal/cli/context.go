@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strings"
-	"text/tabwriter"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -56,13 +54,6 @@ func PrintJSON[T any](result T) error {
 
 // PrintTable writes aligned columns to stdout. Whatever a cell holds stays text.
 func PrintTable(header []string, rows [][]string) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	for _, row := range append([][]string{header}, rows...) {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = text.Line(cell)
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return table.Flush()
+	_, err := os.Stdout.WriteString(text.Table(append([][]string{header}, rows...)))
+	return err
 }
