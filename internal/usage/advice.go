@@ -97,26 +97,25 @@ func (s *Summary) Headlines() []string {
 		lines = append(lines, fmt.Sprintf("memory up to %s of %s (%s) on %s",
 			n.MemoryPeak.Bytes(), n.MemoryLimit.Bytes(), n.MemoryPeak.Of(n.MemoryLimit).Share(), n.Node))
 	}
-	if t.GPUs > 0 {
+	if t.GPUPercent.Known || t.GPUMemory.Known {
 		lines = append(lines, fmt.Sprintf("%s with use %s and memory up to %s", text.Count(t.GPUs, "GPU"), t.GPUPercent.Percent(), t.GPUMemory.Share()))
 	}
 	return lines
 }
 
-// Brief is a few lines for a job's log, fit for a terminal. It is empty if nothing was sampled.
+// Brief is a few lines for a job's log, fit for a terminal. If nothing was sampled it has only the reasons.
 func (s *Summary) Brief() []string {
-	headlines := s.Headlines()
-	if len(headlines) == 0 {
-		return nil
+	var lines []string
+	if headlines := s.Headlines(); len(headlines) > 0 {
+		lines = append(lines, fmt.Sprintf("used in %s on %s: %s", Span(s.Seconds), text.Count(len(s.Nodes), "node"), strings.Join(headlines, "; ")))
 	}
-	lines := []string{fmt.Sprintf("used in %s on %s: %s", Span(s.Seconds), text.Count(len(s.Nodes), "node"), strings.Join(headlines, "; "))}
 	const mostFindings, mostCaveats = 3, 2
 	findings, caveats := s.Findings(), s.Caveats()
 	if t := s.Totals(); t.GPUs == 0 { // a machine with no GPUs needs no word on its missing driver
 		caveats = slices.DeleteFunc(caveats, func(caveat string) bool { return strings.Contains(caveat, "GPU figures") })
 	}
 	lines = slices.Concat(lines, findings[:min(len(findings), mostFindings)], caveats[:min(len(caveats), mostCaveats)])
-	if prefix, options := backend.Directives(s.Fit()); s.InJob() {
+	if prefix, options := backend.Directives(s.Fit()); len(options) > 0 && s.InJob() {
 		lines = append(lines, "would fit next time: "+prefix+" "+strings.Join(options, " "))
 	}
 	for i, line := range lines {

@@ -1,6 +1,10 @@
 package usage
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/cgroup"
@@ -97,4 +101,15 @@ func Tally(names []string) map[string]int {
 		counts[name]++
 	}
 	return counts
+}
+
+// ListTasks writes counted tasks as "load, train x4".
+func ListTasks(counts map[string]int) string {
+	names := slices.Sorted(maps.Keys(counts))
+	for i, name := range names {
+		if counts[name] > 1 {
+			names[i] = fmt.Sprintf("%s x%d", name, counts[name])
+		}
+	}
+	return strings.Join(names, ", ")
 }

@@ -182,6 +182,8 @@ func (s *Summary) addPrograms(cpuSeconds map[string]Figure) {
 type Program struct {
 	Name       string `json:"name"`
 	CPUSeconds Figure `json:"cpu_seconds"`
+	// Percent is the program's part of all that were ranked.
+	Percent Figure `json:"percent"`
 }
 
 // Programs lists where the CPU time went, the most first. It misses processes that came and went between two looks.
@@ -190,8 +192,12 @@ func (s *Summary) Programs() []Program { return Rank(s.programs) }
 // Rank sorts programs by their CPU seconds, the most first.
 func Rank(cpuSeconds map[string]float64) []Program {
 	programs := make([]Program, 0, len(cpuSeconds))
+	var total float64
 	for _, name := range slices.Sorted(maps.Keys(cpuSeconds)) {
-		programs = append(programs, Program{name, Known(cpuSeconds[name])})
+		programs, total = append(programs, Program{Name: name, CPUSeconds: Known(cpuSeconds[name])}), total+cpuSeconds[name]
+	}
+	for i := range programs {
+		programs[i].Percent = programs[i].CPUSeconds.Of(Figure{total / 100, true})
 	}
 	slices.SortStableFunc(programs, func(a, b Program) int { return cmp.Compare(b.CPUSeconds.Value, a.CPUSeconds.Value) })
 	return programs
