@@ -12,7 +12,12 @@ import (
 const hangUpGrace = 2 * time.Second
 
 func execute(call *Call, command remote.Command) error {
-	child, err := call.Start(proc.Spec{Argv: command.Argv, Env: call.Env(command.Caller), Dir: command.Dir}, command.Terminal)
+	return supervise(call, proc.Spec{Argv: command.Argv, Env: call.Env(command.Caller), Dir: command.Dir}, command.Terminal)
+}
+
+// supervise runs a process for a call, and ends its tree if the client leaves first.
+func supervise(call *Call, spec proc.Spec, terminal *remote.WindowSize) error {
+	child, err := call.Start(spec, terminal)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ func (a *Agent) session(offered ssh.NewChannel) {
 	defer hangUp()
 	call := a.newCall(ctx, channel, channel, channel.Stderr())
 	started := false
+	var login login
 	for request := range requests {
 		var serve func(*Call) error
 		ok := false
@@ -26,6 +27,15 @@ func (a *Agent) session(offered ssh.NewChannel) {
 			if ssh.Unmarshal(request.Payload, &payload) == nil {
 				serve = a.route(payload.Name)
 			}
+		case "exec", "shell":
+			var payload struct{ Command string }
+			if request.Type == "shell" || ssh.Unmarshal(request.Payload, &payload) == nil {
+				serve = login.command(payload.Command)
+			}
+		case "env":
+			ok = login.setVariable(request.Payload)
+		case "pty-req":
+			ok = login.setTerminal(request.Payload)
 		case "signal":
 			var payload struct{ Name string }
 			if ok = ssh.Unmarshal(request.Payload, &payload) == nil && remote.ParseSignal(payload.Name) != 0; ok {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/sshd"
 	"github.com/berth-hpc/berth/scheduler"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
@@ -28,6 +29,7 @@ type Fleet struct {
 
 	all       []*Node
 	scheduler scheduler.Scheduler
+	sshd      *sshd.Dialer
 	questions singleflight.Group
 	closers   []func()
 }

@@ -7,11 +7,14 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/berth-hpc/berth/internal/hosts"
 	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/sshd"
 	"github.com/berth-hpc/berth/scheduler"
 )
 
@@ -35,6 +38,12 @@ type Node struct {
 
 	fleet *Fleet
 	key   ssh.Signer
+	// host is set for a node that is reached through sshd, and hostName once its alias has been resolved.
+	host     *hosts.Host
+	hostName atomic.Pointer[string]
+	// uploading guards uploaded, the path of berth-agent on such a node.
+	uploading sync.Mutex
+	uploaded  string
 
 	// The endpoint, or the reason that there is none, is known once settled is closed.
 	settled  chan struct{}
@@ -98,7 +107,7 @@ func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 	defer cancel()
 	client, err := n.connect(ctx)
 	for _, pause := range retryPauses {
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || sshd.IsFinal(err) {
 			break
 		}
 		time.Sleep(pause)
@@ -107,6 +116,8 @@ func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 	switch {
 	case err == nil:
 		return client, nil
+	case sshd.IsFinal(err) && ctx.Err() == nil:
+		return nil, err
 	case parent.Err() != nil:
 		return nil, context.Cause(parent)
 	case ctx.Err() != nil:
@@ -120,6 +131,11 @@ func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 }
 
 func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {
+	if n.ThroughSSHD() {
+		client, hostName, err := n.fleet.sshd.Dial(ctx, *n.host)
+		n.hostName.Store(&hostName)
+		return client, err
+	}
 	hostKey, err := ssh.ParsePublicKey(n.endpoint.HostKey)
 	if err != nil {
 		return nil, err
@@ -129,21 +145,9 @@ func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return handshake(ctx, conn, n.endpoint.Address.String(), &ssh.ClientConfig{
+	return remote.Handshake(ctx, conn, &ssh.ClientConfig{
 		User: "berth", Auth: []ssh.AuthMethod{ssh.PublicKeys(n.key)}, HostKeyCallback: ssh.FixedHostKey(hostKey),
 	})
-}
-
-func handshake(ctx context.Context, conn net.Conn, address string, config *ssh.ClientConfig) (*ssh.Client, error) {
-	keep := context.AfterFunc(ctx, func() { conn.Close() })
-	sshConn, channels, requests, err := ssh.NewClientConn(conn, address, config)
-	if !keep() {
-		return nil, context.Cause(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return ssh.NewClient(sshConn, channels, requests), nil
 }
 
 // watch closes a connection whose node has stopped answering, and forgets one that has ended.
@@ -180,6 +184,9 @@ func (n *Node) watch(client *ssh.Client) {
 
 // suspended asks once, however many of the job's nodes have fallen silent together.
 func (f *Fleet) suspended(run scheduler.Run) bool {
+	if run.Job == "" {
+		return false
+	}
 	_, err, _ := f.questions.Do(string(run.Job), func() (any, error) {
 		if job, err := f.scheduler.Describe(context.Background(), run.Job); err == nil && job.Phase == scheduler.Suspended {
 			return nil, errSuspended

@@ -41,10 +41,15 @@ type Selection struct {
 	LaunchOptions []string
 	// PickHead, if set, chooses the head when the caller is on none of the job's nodes.
 	PickHead func(scheduler.Job) string
+	// SSHD, if set, reaches the nodes through the system's sshd. No agents are started then, whatever the mode.
+	SSHD *SSHD
 }
 
 // Open returns the selected nodes. Calls to them may begin at once; each waits for its own node.
 func Open(ctx context.Context, selection Selection, mode Mode) (*Fleet, error) {
+	if selection.SSHD != nil && len(selection.SSHD.Hosts) > 0 {
+		return openHosts(selection).narrow(selection)
+	}
 	ids := selection.Jobs
 	if len(ids) == 0 {
 		here, err := selection.Scheduler.Current()
@@ -72,10 +77,15 @@ func Open(ctx context.Context, selection Selection, mode Mode) (*Fleet, error) {
 	for _, other := range fleets[1:] {
 		f.merge(other)
 	}
-	if err == nil {
-		f.Nodes, err = choose(f.all, func(node *Node) string { return node.Name }, selection)
-	}
 	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return f.narrow(selection)
+}
+
+func (f *Fleet) narrow(selection Selection) (_ *Fleet, err error) {
+	if f.Nodes, err = choose(f.all, func(node *Node) string { return node.Name }, selection); err != nil {
 		f.Close()
 		return nil, err
 	}
@@ -83,6 +93,9 @@ func Open(ctx context.Context, selection Selection, mode Mode) (*Fleet, error) {
 }
 
 func openJob(ctx context.Context, selection Selection, id scheduler.JobID, mode Mode) (*Fleet, error) {
+	if selection.SSHD != nil {
+		return openJobThroughSSHD(ctx, selection, id)
+	}
 	sched := selection.Scheduler
 	folder, err := state.JobsFolder()
 	if err != nil {

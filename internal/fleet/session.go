@@ -38,7 +38,13 @@ type Session[Reply any] struct {
 func Start[Request, Reply any](
 	ctx context.Context, node *Node, service remote.Service[Request, Reply], request Request, stderr io.Writer,
 ) (*Session[Reply], error) {
-	s, err := open[Reply](ctx, node, "subsystem", string(service), stderr)
+	var s *Session[Reply]
+	var err error
+	if node.ThroughSSHD() {
+		s, err = callUploaded[Reply](ctx, node, string(service), stderr)
+	} else {
+		s, err = open[Reply](ctx, node, "subsystem", string(service), stderr)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +53,7 @@ func Start[Request, Reply any](
 	return s, nil
 }
 
-// open starts a session with a request of kind "subsystem" or "exec". It does not wait for the answer, which
+// open starts a session with a request of kind "subsystem" or "exec". It does not wait for an agent's answer, which
 // saves a round trip; a refusal shows as a session that ends.
 func open[Reply any](ctx context.Context, node *Node, kind, payload string, stderr io.Writer) (*Session[Reply], error) {
 	client, err := node.Connect(ctx)
@@ -63,9 +69,14 @@ func open[Reply any](ctx context.Context, node *Node, kind, payload string, stde
 	if err != nil {
 		return nil, fmt.Errorf("open a session: %w", err)
 	}
-	_, _ = channel.SendRequest(kind, false, ssh.Marshal(struct{ Payload string }{payload}))
 	s := &Session[Reply]{Stream: remote.NewStream(channel, channel), ctx: ctx, channel: channel, ended: make(chan struct{})}
 	go s.follow(client, requests, stderr)
+	// sshd leaves the session open after it refuses a subsystem.
+	confirm := node.ThroughSSHD() && kind == "subsystem"
+	if ok, err := channel.SendRequest(kind, confirm, ssh.Marshal(struct{ Payload string }{payload})); confirm && err == nil && !ok {
+		channel.Close()
+		return nil, fmt.Errorf("sshd does not offer %s", payload)
+	}
 	return s, nil
 }
 

@@ -20,6 +20,9 @@ const (
 	Stand Service[bool, None] = "berth-stand"
 )
 
+// SFTP is the subsystem of that name, which agents have too. It takes no request.
+const SFTP = "sftp"
+
 // A Caller is the environment and folder of the user's command.
 type Caller struct {
 	Env []string

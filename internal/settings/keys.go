@@ -22,8 +22,12 @@ var keys = map[string]kind{
 	"threads-per-core": single,
 
 	// Reaching nodes
-	"iface":    single,
-	"srun-arg": list,
+	"iface":      single,
+	"srun-arg":   list,
+	"ssh-config": single,
+	"ssh-key":    list,
+	"ssh-user":   single,
+	"via":        single,
 
 	// Ray
 	"head-labels":              table,

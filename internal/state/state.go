@@ -129,3 +129,9 @@ func (j Jobs) Sweep(ctx context.Context, sched scheduler.Scheduler, own schedule
 		j.Remove(func(file File) bool { return statuses[file.Run].Liveness == scheduler.Over })
 	}
 }
+
+// SSHFiles returns the dedicated key for the nodes' sshd, and the file of their pinned host keys. Both outlast jobs.
+func SSHFiles() (key, knownHosts string, err error) {
+	root, err := Root()
+	return filepath.Join(root, "ssh", "id_ed25519"), filepath.Join(root, "ssh", "known_hosts"), err
+}

@@ -1,0 +1,16 @@
+// Command berth-nodes runs commands and copies files on a job's nodes, or on any hosts.
+package main
+
+import "github.com/berth-hpc/berth/internal/cli"
+
+func main() {
+	cli.App{
+		Name:    "berth-nodes",
+		Summary: "commands and files on every node",
+		Commands: []cli.Command{
+			execCommand(),
+			upCommand(),
+			downCommand(),
+		},
+	}.Main()
+}

@@ -1,0 +1,181 @@
+// Package sshd logs in to the system's SSH server on a host, as the user's own ssh would.
+package sshd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/hosts"
+	"github.com/berth-hpc/berth/internal/remote"
+)
+
+// maxJumps ends a ProxyJump that leads back to itself.
+const maxJumps = 8
+
+// A Dialer holds what the logins of one command share: keys, known hosts and connections to jump hosts.
+type Dialer struct {
+	// ConfigFile replaces ~/.ssh/config.
+	ConfigFile string
+	// AcceptNew records the key of a host that is not known yet.
+	AcceptNew bool
+	// OwnKey and OwnKnownHosts are the files that "berth-nodes authorize" keeps. They need not exist.
+	OwnKey, OwnKnownHosts string
+
+	keyFiles  memo[[]ssh.Signer]
+	keyAgents memo[[]ssh.Signer]
+	databases memo[*knownHosts]
+	// One connection to each jump host serves all hosts behind it, because sshd drops a burst of logins.
+	jumps memo[*ssh.Client]
+}
+
+// A refusal is a failure that another try would not mend.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// IsFinal reports whether trying again is useless. It can also do harm: sshd bans a source of failed logins.
+func IsFinal(err error) bool {
+	_, final := errors.AsType[refusal](err)
+	return final
+}
+
+// Dial logs in. It also returns the host's real name or address, which an alias hides.
+func (d *Dialer) Dial(ctx context.Context, host hosts.Host) (*ssh.Client, string, error) {
+	return d.dial(ctx, host, "", 0)
+}
+
+// Close hangs up on the jump hosts.
+func (d *Dialer) Close() { d.jumps.each(func(client *ssh.Client) { client.Close() }) }
+
+func (d *Dialer) dial(ctx context.Context, host hosts.Host, jumps string, depth int) (*ssh.Client, string, error) {
+	c, err := d.resolve(ctx, host)
+	if err != nil {
+		return nil, "", err
+	}
+	check, err := d.hostKeyCheck(c)
+	if err != nil {
+		return nil, "", refusal{err}
+	}
+	signers, advice := d.signers(host, c, check.pinned)
+	conn, err := d.transport(ctx, c, cmp.Or(jumps, c.get("proxyjump")), depth)
+	if err != nil {
+		return nil, "", err
+	}
+	client, err := remote.Handshake(ctx, conn, &ssh.ClientConfig{
+		User: c.get("user"), Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)},
+		HostKeyCallback: check.verify, HostKeyAlgorithms: check.algorithms,
+	})
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return nil, "", refused
+	}
+	if _, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
+		return nil, "", refusal{err}
+	}
+	if err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "authentication failures")) {
+		return nil, "", refusal{exit.Hint(fmt.Errorf("sshd accepted no key for %s", c.get("user")), "%s", advice)}
+	}
+	return client, c.get("hostname"), err
+}
+
+func (d *Dialer) transport(ctx context.Context, c config, jumps string, depth int) (net.Conn, error) {
+	switch {
+	case jumps != "":
+		jump, err := d.jump(ctx, jumps, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		return remote.DialThrough(ctx, jump, c.address())
+	case c.get("proxycommand") != "":
+		return startProxy(c.expand(c.get("proxycommand")))
+	}
+	dialer := net.Dialer{KeepAliveConfig: remote.KeepAlive}
+	return dialer.DialContext(ctx, "tcp", c.address())
+}
+
+// jump returns the connection to the last host of a chain such as "a,b".
+func (d *Dialer) jump(ctx context.Context, chain string, depth int) (*ssh.Client, error) {
+	if depth > maxJumps {
+		return nil, refusal{fmt.Errorf("ProxyJump leads through more than %d hosts", maxJumps)}
+	}
+	return d.jumps.get(fmt.Sprint(depth, chain), func() (*ssh.Client, error) {
+		comma := strings.LastIndexByte(chain, ',')
+		last, err := hosts.Parse(strings.TrimPrefix(chain[comma+1:], "ssh://"))
+		if err != nil || len(last) != 1 {
+			return nil, refusal{fmt.Errorf("bad ProxyJump %q", chain)}
+		}
+		client, _, err := d.dial(ctx, last[0], chain[:max(comma, 0)], depth)
+		if err != nil {
+			return nil, fmt.Errorf("jump host %s: %w", last[0], err)
+		}
+		return client, nil
+	})
+}
+
+// startProxy runs a ProxyCommand, which ends when the connection is closed.
+func startProxy(line string) (net.Conn, error) {
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "proxy"), os.NewFile(uintptr(pair[1]), "proxy")
+	defer ours.Close()
+	defer theirs.Close()
+	command := exec.Command("/bin/sh", "-c", "exec "+line) //nolint:noctx // it lives as long as the connection
+	command.Stdin, command.Stdout, command.Stderr = theirs, theirs, os.Stderr
+	// Ctrl-C must leave the connection, through which the remote processes are ended.
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
+	if err := command.Start(); err != nil {
+		return nil, err
+	}
+	go command.Wait() //nolint:errcheck // its failure shows as a closed connection
+	return net.FileConn(ours)
+}
+
+// A memo makes each value once, however many goroutines ask. It forgets a failure that may pass.
+type memo[T any] struct {
+	mutex  sync.Mutex
+	makers map[string]func() (T, error)
+	made   []T
+}
+
+func (m *memo[T]) get(key string, create func() (T, error)) (T, error) {
+	m.mutex.Lock()
+	if m.makers == nil {
+		m.makers = map[string]func() (T, error){}
+	}
+	if m.makers[key] == nil {
+		m.makers[key] = sync.OnceValues(func() (T, error) {
+			value, err := create()
+			m.mutex.Lock()
+			defer m.mutex.Unlock()
+			if err == nil {
+				m.made = append(m.made, value)
+			} else if !IsFinal(err) {
+				delete(m.makers, key)
+			}
+			return value, err
+		})
+	}
+	maker := m.makers[key]
+	m.mutex.Unlock()
+	return maker()
+}
+
+func (m *memo[T]) each(visit func(T)) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	for _, value := range m.made {
+		visit(value)
+	}
+}

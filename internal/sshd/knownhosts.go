@@ -1,0 +1,139 @@
+package sshd
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/skeema/knownhosts"
+	"golang.org/x/crypto/ssh"
+	xknownhosts "golang.org/x/crypto/ssh/knownhosts"
+	"golang.org/x/sys/unix"
+
+	"github.com/berth-hpc/berth/internal/exit"
+)
+
+// knownHosts is several known_hosts files as one.
+type knownHosts struct {
+	*knownhosts.HostKeyDB
+	// origins has the file of each line.
+	origins []string
+}
+
+// readKnownHosts skips missing files and damaged lines, as OpenSSH does and the library does not.
+func readKnownHosts(paths []string) (*knownHosts, error) {
+	known := &knownHosts{}
+	var sound strings.Builder
+	for _, path := range paths {
+		content, _ := os.ReadFile(path)
+		for line := range strings.Lines(string(content)) {
+			if _, _, _, _, _, err := ssh.ParseKnownHosts([]byte(line)); err == nil {
+				sound.WriteString(strings.TrimSpace(line) + "\n")
+				known.origins = append(known.origins, path)
+			}
+		}
+	}
+	fd, err := unix.MemfdCreate("known_hosts", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	merged := os.NewFile(uintptr(fd), fmt.Sprintf("/proc/self/fd/%d", fd))
+	defer merged.Close()
+	if _, err := merged.WriteString(sound.String()); err != nil {
+		return nil, err
+	}
+	if known.HostKeyDB, err = knownhosts.NewDB(merged.Name()); err != nil {
+		return nil, fmt.Errorf("read %s: %w", strings.Join(slices.Compact(known.origins), " and "), err)
+	}
+	return known, nil
+}
+
+// A hostKeyCheck judges one host's key.
+type hostKeyCheck struct {
+	known *knownHosts
+	// address is the host and port under which the key is recorded.
+	address    string
+	algorithms []string
+	// pinned means that "berth-nodes authorize" has been there.
+	pinned bool
+	// recordIn receives an unknown key. If it is empty, one is refused.
+	recordIn string
+}
+
+func (d *Dialer) hostKeyCheck(c config) (hostKeyCheck, error) {
+	users := strings.Fields(c.get("userknownhostsfile"))
+	for i, path := range users {
+		users[i] = ExpandHome(path)
+	}
+	paths := slices.Concat(users, strings.Fields(c.get("globalknownhostsfile")), []string{d.OwnKnownHosts})
+	known, err := d.databases.get(strings.Join(paths, "\n"), func() (*knownHosts, error) { return readKnownHosts(paths) })
+	if err != nil {
+		return hostKeyCheck{}, err
+	}
+	check := hostKeyCheck{known: known, address: c.address()}
+	if alias := c.get("hostkeyalias"); alias != "" {
+		check.address = net.JoinHostPort(alias, "22")
+	}
+	// The recorded types come first. The others follow, so that a host without them is seen to have changed.
+	check.algorithms = slices.Concat(known.HostKeyAlgorithms(check.address),
+		[]string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256})
+	if recorded, ok := errors.AsType[*xknownhosts.KeyError](check.lookUp(noKey{})); ok {
+		check.pinned = slices.ContainsFunc(recorded.Want, func(key xknownhosts.KnownKey) bool { return known.origins[key.Line-1] == d.OwnKnownHosts })
+	}
+	if d.AcceptNew || slices.Contains([]string{"accept-new", "false", "no"}, c.get("stricthostkeychecking")) {
+		check.recordIn = append(users, os.DevNull)[0]
+	}
+	return check, nil
+}
+
+// noKey matches no recorded key, so that looking it up lists them all.
+type noKey struct{ ssh.PublicKey }
+
+func (noKey) Marshal() []byte { return nil }
+
+func (h hostKeyCheck) lookUp(key ssh.PublicKey) error {
+	return h.known.HostKeyCallback()(h.address, &net.TCPAddr{}, key)
+}
+
+func (h hostKeyCheck) verify(_ string, _ net.Addr, key ssh.PublicKey) error {
+	err := h.lookUp(key)
+	mismatch, judged := errors.AsType[*xknownhosts.KeyError](err)
+	switch {
+	case err == nil:
+		return nil
+	case !judged:
+		return refusal{fmt.Errorf("the host key is refused: %w", err)}
+	case len(mismatch.Want) > 0:
+		return refusal{exit.Hint(fmt.Errorf("the host key has changed, to %s", ssh.FingerprintSHA256(key)),
+			"someone may be intercepting the connection; if the change is expected, forget the old key with: %s",
+			shellescape.QuoteCommand([]string{"ssh-keygen", "-f", h.known.origins[mismatch.Want[0].Line-1], "-R", knownhosts.Normalize(h.address)}))}
+	case h.recordIn == "":
+		return refusal{exit.Hint(fmt.Errorf("unknown host key %s", ssh.FingerprintSHA256(key)),
+			"if that is the host's key, accept it with --accept-new-host-keys; for a job's nodes, run 'berth-nodes authorize'")}
+	}
+	if err := AppendLines(h.recordIn, knownhosts.Line([]string{h.address}, key)+"\n"); err != nil {
+		return refusal{fmt.Errorf("record the host key: %w", err)}
+	}
+	return nil
+}
+
+// AppendLines adds to a file of keys in one write, and begins a new line if the last one is open.
+func AppendLines(path, lines string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if content, _ := os.ReadFile(path); len(content) > 0 && content[len(content)-1] != '\n' {
+		lines = "\n" + lines
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(lines)
+	return errors.Join(err, file.Close())
+}
