@@ -35,6 +35,7 @@ func Difference(from, to []string) EnvChange {
 // foreign lists the variables that would point Ray at another cluster, or are left from a task that ran in one.
 var foreign = []string{
 	"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH", "RAY_API_SERVER_ADDRESS", "RAY_DASHBOARD_ADDRESS", "RAY_REDIS_ADDRESS",
+	"RAY_OVERRIDE_DASHBOARD_URL",
 	"RAY_GCS_SERVER_PORT", "RAY_JOB_ID", "RAY_RAYLET_PID", "RAY_JOB_CONFIG_JSON_ENV_VAR", "RAY_OVERRIDE_NODE_ID_FOR_TESTING",
 	"RAY_grpc_enable_http_proxy", resources.ResourcesVariable, resources.LabelsVariable,
 }

@@ -39,6 +39,7 @@ type daemon struct {
 	// joined is closed when Ray says so, and logged when it has no more to say.
 	joined, logged chan struct{}
 	logOffset      int64
+	hush           bool
 	// vital maps the processes without which the node is dead to their names.
 	vital map[int]string
 }
@@ -52,11 +53,17 @@ func (n *node) startDaemon(order Order) (*daemon, []string, error) {
 	if n.Head {
 		order.Head = netip.AddrPortFrom(n.Address, d.ports.Of(GCS))
 	}
-	env := n.programEnv(order.Head, order.Hosts)
+	env := append(n.programEnv(order.Head, order.Hosts), n.dashboardEnv(d.ports)...)
 	spec := proc.Spec{Argv: slices.Concat(n.ray.argv, n.startArguments(d.ports, order.Head)), Env: daemonEnv(env, d.ports), Dir: n.Dir}
+	if n.skipsDashboardWait() {
+		spec.Env, d.hush = append(spec.Env, skipDashboardWait), true
+	}
 	if err := d.start(spec, filepath.Join(n.lease.Path, scratch.StartLog)); err != nil {
 		d.lock.Close()
 		return nil, nil, err
+	}
+	if n.skipsDashboardWait() && n.Share.CPUs < dashboardProcesses {
+		go d.deferLateParts()
 	}
 	n.describe(d.ports, spec.Argv)
 	return d, env, nil
@@ -84,7 +91,9 @@ func (d *daemon) start(spec proc.Spec, logPath string) error {
 		defer output.Close()
 		for lines, joined := bufio.NewReader(output), false; ; {
 			line, err := lines.ReadString('\n')
-			_, _ = log.WriteString(line) // a full disk must not block Ray
+			if !d.hush || !isWaitComplaint(line) {
+				_, _ = log.WriteString(line) // a full disk must not block Ray
+			}
 			if !joined && strings.Contains(line, joinedLine) {
 				joined = true
 				close(d.joined)

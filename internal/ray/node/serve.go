@@ -26,17 +26,18 @@ const (
 
 type node struct {
 	setting
-	call     *agent.Call
-	ray      installation
-	lease    *scratch.Lease
-	instance int
-	lent     bool
-	kills    *killCounter
-	daemon   *daemon
+	call       *agent.Call
+	ray        installation
+	lease      *scratch.Lease
+	instance   int
+	lent       bool
+	forProgram bool
+	kills      *killCounter
+	daemon     *daemon
 }
 
 func serve(call *agent.Call, assignment Assignment) (err error) {
-	n := &node{call: call, instance: assignment.Instance, lent: assignment.Lent}
+	n := &node{call: call, instance: assignment.Instance, lent: assignment.Lent, forProgram: len(assignment.Argv) > 0}
 	if n.setting, err = settle(call, assignment.Part); err != nil {
 		return err
 	}

@@ -1,0 +1,85 @@
+package node
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// Ray's dashboard is ten Python processes, which take more CPU time to start than all the rest of the head. A
+// program needs it late or never, and Ray's job and state clients wait for it by themselves. So a run does not.
+const (
+	dashboardProcesses = 10
+	// latePause runs from when the head has joined. It covers the start of the program and of its first tasks.
+	latePause     = 3 * time.Second
+	lateLookEvery = 100 * time.Millisecond
+)
+
+// dashboardEnv tells Ray's processes on the head where the dashboard is, which "ray start" records only if it waits.
+func (n *node) dashboardEnv(ports Ports) []string {
+	if !n.Head || n.NoDashboard {
+		return nil
+	}
+	url := fmt.Sprint("http://127.0.0.1:", ports.Of(Dashboard))
+	return []string{"RAY_OVERRIDE_DASHBOARD_URL=" + url, "RAY_DASHBOARD_ADDRESS=" + url}
+}
+
+// skipsDashboardWait is false for "berth-ray start", whose next line may be "ray job submit".
+func (n *node) skipsDashboardWait() bool { return n.Head && n.forProgram }
+
+const skipDashboardWait = "RAY_DASHBOARD_STARTUP_TIMEOUT_S=0"
+
+// isWaitComplaint picks the false alarm that "ray start" raises when it is told not to wait.
+func isWaitComplaint(line string) bool {
+	return strings.Contains(line, "\tERROR services.py:") && strings.Contains(line, "dashboard")
+}
+
+// lateParts are the head's processes that a program's first tasks do not need, by their first arguments.
+var lateParts = []string{"/dashboard/dashboard.py", "/autoscaler/_private/monitor.py", "ray.util.client.server"}
+
+// deferLateParts lets the rest go first on a head with too few CPUs for all. It stops them as they appear, before
+// they have set any timer.
+func (d *daemon) deferLateParts() {
+	paused := map[int]*os.Process{}
+	defer func() {
+		for _, process := range paused {
+			_ = process.Signal(syscall.SIGCONT) // the handle, unlike the id, cannot come to mean another process
+		}
+	}()
+	var resume <-chan time.Time
+	for joined, look := d.joined, time.Tick(lateLookEvery); ; {
+		select {
+		case <-look:
+			if d.pauseLateParts(paused); len(paused) == len(lateParts) {
+				look = nil
+			}
+		case <-joined:
+			joined, look, resume = nil, nil, time.After(latePause)
+		case <-resume:
+			return
+		case <-d.Done():
+			return
+		}
+	}
+}
+
+func (d *daemon) pauseLateParts(paused map[int]*os.Process) {
+	for _, stat := range d.Tree() {
+		described, _ := procfs.NewProc(stat.PID)
+		argv, _ := described.CmdLine()
+		isLate := slices.ContainsFunc(argv[:min(len(argv), 3)], func(arg string) bool {
+			return slices.ContainsFunc(lateParts, func(part string) bool { return strings.HasSuffix(arg, part) })
+		})
+		if !isLate || paused[stat.PID] != nil {
+			continue
+		}
+		if process, err := os.FindProcess(stat.PID); err == nil && process.Signal(syscall.SIGSTOP) == nil {
+			paused[stat.PID] = process
+		}
+	}
+}
