@@ -17,6 +17,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/state"
 	"github.com/berth-hpc/berth/internal/version"
 	"github.com/berth-hpc/berth/scheduler"
 )
@@ -69,10 +70,31 @@ func start(ctx context.Context, sched scheduler.Scheduler, job scheduler.Job, no
 	}
 	// If the launcher has already ended, its messages say why.
 	_ = json.NewEncoder(l.step.Stdin()).Encode(remote.Greeting{ClientKey: key.PublicKey().Marshal()})
-	l.closers = append(l.closers, func() { l.step.Stdin().Close() })
+	l.closers = append(l.closers, l.finish)
 	go l.readHellos()
 	go l.giveUpOnSilence()
 	return l, nil
+}
+
+// finish lets the agents go, and waits for a step that then ends. If a batch script exits first, Slurm kills srun,
+// and holds the job's nodes for seconds more while the tasks try to report to it.
+func (l *launch) finish() {
+	const withdrawTime, stepEndTime = 50 * time.Millisecond, time.Second
+	l.step.Stdin().Close()
+	select {
+	case <-l.step.Done():
+		return
+	case <-time.After(withdrawTime):
+	}
+	if folder, err := state.JobsFolder(); err == nil && len(l.Rosters) > 0 {
+		if run := l.Rosters[0].Run; generationOf(newest(folder, run.Cluster, run.Job)) > 0 {
+			return // something else holds the agents
+		}
+	}
+	select {
+	case <-l.step.Done():
+	case <-time.After(stepEndTime):
+	}
 }
 
 func (l *launch) readHellos() {
