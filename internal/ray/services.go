@@ -50,6 +50,8 @@ type RunRequest struct {
 	CheckpointSignal syscall.Signal
 	// MaxRequeues is 0 unless the job is to be requeued after a warning.
 	MaxRequeues int
+	// Record is the file for a recording of the job's use, if one is wanted.
+	Record string
 }
 
 // Started comes just before the program does.

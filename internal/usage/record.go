@@ -42,16 +42,13 @@ func (r Recording) Run(ctx context.Context, nodes []*fleet.Node) error {
 		}
 	}
 	jobEnded, checkJob := JobEnd(ctx, r.Scheduler, nodes[0].Run)
-	options := Options{Path: r.Path, Interval: r.Interval, Linger: lastPatience}
+	options := Options{Path: r.Path, Interval: r.Interval, Linger: lastPatience, Logf: r.Logf}
 	if len(r.Command) == 0 {
 		options.Terminated = checkJob
 	}
 	recorder, err := Start(context.WithoutCancel(ctx), nodes, options)
 	if err != nil {
 		return err
-	}
-	if recorder.Moved != "" {
-		r.Logf("the earlier %s is now %s", r.Path, recorder.Moved)
 	}
 	select {
 	case <-recorder.Ready():

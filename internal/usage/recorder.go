@@ -20,6 +20,8 @@ type Options struct {
 	Interval time.Duration
 	// Linger bounds Stop's wait for the nodes' last samples. With 0 it is 50 ms.
 	Linger time.Duration
+	// Logf tells the user where an earlier file of the same name has gone.
+	Logf func(format string, args ...any)
 	// Terminated, if set, is called when a node has had the scheduler's SIGTERM. It must not block.
 	Terminated func()
 }
@@ -34,9 +36,6 @@ const (
 
 // A Recorder samples nodes in the background.
 type Recorder struct {
-	// Moved is where an earlier file of the recording's name has gone, if there was one.
-	Moved string
-
 	options Options
 	start   time.Time
 	file    *file
@@ -66,8 +65,12 @@ func Start(ctx context.Context, nodes []*fleet.Node, options Options) (*Recorder
 		ready: make(chan struct{}), over: make(chan struct{}), done: make(chan struct{}), stops: make(chan Figure, 1),
 	}
 	if options.Path != "" {
+		var moved string
 		var err error
-		if r.file, r.Moved, err = create(options.Path); err != nil {
+		if r.file, moved, err = create(options.Path); moved != "" {
+			options.Logf("the earlier %s is now %s", options.Path, moved)
+		}
+		if err != nil {
 			return nil, exit.Usage.Errorf("cannot record: %w", err)
 		}
 	}
@@ -136,7 +139,7 @@ func (r *Recorder) run(all <-chan Event) {
 		}
 	}
 	for _, node := range r.nodes {
-		if !node.heard {
+		if !node.heard && end.Time.Value >= startPatience.Seconds() {
 			r.add(Line{Kind: Lost, Node: node.name, Time: end.Time, Error: errSilent.Error()})
 		}
 	}

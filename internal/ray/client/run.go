@@ -30,6 +30,8 @@ func RunFlags() []urfave.Flag {
 		&urfave.BoolFlag{Name: "requeue", Category: lifeGroup, DisableDefaultText: true,
 			Usage: "requeue the job when the program ends after a warning signal, preemption or the time limit"},
 		&urfave.IntFlag{Name: "max-requeues", Category: lifeGroup, Value: defaultMaxRequeues, Usage: "requeue at most `N` times"},
+		&urfave.StringFlag{Name: "record", Category: lifeGroup, TakesFile: true,
+			Usage: "record the job's CPU, memory and GPU use in `FILE`, for 'berth-usage report'"},
 	}
 }
 
@@ -48,6 +50,7 @@ func runRequest(c *cli.Context) (request ray.RunRequest, err error) {
 	if c.Flags.Bool("requeue") {
 		request.MaxRequeues = c.Flags.Int("max-requeues")
 	}
+	request.Record = c.Flags.String("record")
 	request.Wish, err = wish(c)
 	return request, err
 }

@@ -59,9 +59,12 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	if p.user, err = s.use(call, request.Wish, p.log); err != nil {
 		return reported(p.log, err)
 	}
-	if err = p.awaitCluster(); err == nil {
-		err = p.execute()
-	}
+	err = p.measured(func() error {
+		if err := p.awaitCluster(); err != nil {
+			return err
+		}
+		return p.execute()
+	})
 	if err != nil {
 		err = reported(p.log, err)
 	}

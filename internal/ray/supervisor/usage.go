@@ -1,0 +1,38 @@
+package supervisor
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/usage"
+)
+
+// measured samples the job's nodes during work, and then tells the user what they used. It has connections of its
+// own, so that nothing it does can reach Ray's.
+func (p *program) measured(work func() error) error {
+	own := fleet.FromRosters(p.agent.Scheduler, p.led.Roster)
+	defer own.Close()
+	path := p.Record
+	if path != "" && !filepath.IsAbs(path) {
+		path = p.Dir + "/" + path
+	}
+	recorder, err := usage.Start(context.Background(), own.Nodes, usage.Options{Path: path, Logf: p.log.tellf})
+	if err != nil {
+		return err
+	}
+	err = work()
+	summary, fileErr := recorder.Stop(usage.Known(exit.CodeOf(err, exit.Internal)))
+	if p.process != nil {
+		for _, line := range summary.Brief() {
+			p.log.tellf("%s", line)
+		}
+	}
+	if err == nil {
+		return fileErr
+	} else if fileErr != nil {
+		p.log.tell(fileErr)
+	}
+	return err
+}
