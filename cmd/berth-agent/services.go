@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/berth-hpc/berth/internal/agent"
+	"github.com/berth-hpc/berth/internal/dump/collect"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
 	"github.com/berth-hpc/berth/internal/usage/probe"
@@ -15,5 +16,6 @@ func services() []agent.Route {
 		node.Routes(),
 		supervisor.Routes(),
 		probe.Routes(),
+		[]agent.Route{collect.Route()},
 	)
 }

@@ -97,13 +97,14 @@ func (f Folder) make() error {
 
 // claimed accepts a name that already exists only if it is this user's.
 func claimed(path string, err error) error {
-	if info, statErr := os.Lstat(path); errors.Is(err, fs.ErrExist) && statErr == nil && isOwn(info) {
+	if info, statErr := os.Lstat(path); errors.Is(err, fs.ErrExist) && statErr == nil && IsOwn(info) {
 		return nil
 	}
 	return err
 }
 
-func isOwn(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() }
+// IsOwn reports whether a file is this user's.
+func IsOwn(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() }
 
 // lock opens a lease of this user's. With how 0 it only reads it.
 func lock(path string, flag, how int) (*Lease, error) {
@@ -113,7 +114,7 @@ func lock(path string, flag, how int) (*Lease, error) {
 			return nil, err
 		}
 		opened, err := file.Stat()
-		if err == nil && (!isOwn(opened) || !opened.Mode().IsRegular()) {
+		if err == nil && (!IsOwn(opened) || !opened.Mode().IsRegular()) {
 			err = &fs.PathError{Op: "open", Path: path, Err: fs.ErrPermission}
 		}
 		if err == nil && how != 0 {

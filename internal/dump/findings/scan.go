@@ -1,0 +1,156 @@
+// Package findings picks the errors out of logs, and says what they have in common.
+package findings
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berth-hpc/berth/internal/diagnose"
+	"github.com/berth-hpc/berth/internal/dump/sieve"
+)
+
+const (
+	// Shown is how many of the earliest errors a summary has.
+	Shown   = 5
+	maxLine = 400
+	// A log that is all errors costs no more than its first ones.
+	maxPerFile  = 2000
+	maxDistinct = 100
+	// tracebackBytes is how far after a line with a time an exception still belongs to it.
+	tracebackBytes = 8 << 10
+	stampLayout    = "2006-01-02 15:04:05,000"
+)
+
+// A Finding is an error on a node.
+type Finding struct {
+	File string
+	// Time is the file's last change, and Rough is set, if the line has none.
+	Time  time.Time
+	Rough bool
+	Text  string
+	// Fact marks what the kernel says, which outranks any log.
+	Fact bool
+}
+
+var (
+	keywords = sync.OnceValue(func() *sieve.Sieve {
+		return sieve.New(" E ", " C ", "\tERR", "CRITICAL", "error", "exception", "*** SIG", "what():")
+	})
+	// unstamped matches Python's exceptions, and the last words of a process that crashed.
+	unstamped = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:[\w.]*(?:Error|Exception)(?:\([\w.]*\))?(?::|$)|\*\*\* SIG|  what\(\):|Fatal Python error|Bus error)`)
+	})
+	colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m") })
+	// harmless errors are in the logs of clusters that work.
+	harmless = []string{"metrics exporter", "event+metrics exporter", "Failed to export metrics"}
+)
+
+// A Scanner gathers one node's findings.
+type Scanner struct {
+	earliest map[string]Finding
+	file     string
+	modified time.Time
+	// The counts and the last error with a time are the current file's.
+	errors, distinct int
+	last             time.Time
+	lastOffset       int64
+}
+
+// Begin starts a file.
+func (s *Scanner) Begin(file string, modified time.Time) {
+	*s = Scanner{earliest: s.earliest, file: file, modified: modified}
+	if s.earliest == nil {
+		s.earliest = map[string]Finding{}
+	}
+}
+
+// Scan looks at window[from:to], and at the rest only to complete lines. The window begins at offset in the file.
+func (s *Scanner) Scan(window []byte, from, to int, offset int64) {
+	end := 0
+	for at := range keywords().Find(window[from:]) {
+		if at += from; at >= to || s.errors >= maxPerFile || s.distinct >= maxDistinct {
+			return
+		}
+		if at < end {
+			continue
+		}
+		start := end + bytes.LastIndexByte(window[end:at], '\n') + 1
+		line, _, _ := bytes.Cut(window[start:], []byte("\n"))
+		end = start + len(line)
+		s.consider(line[:min(len(line), maxLine)], offset+int64(start))
+	}
+}
+
+func (s *Scanner) consider(line []byte, offset int64) {
+	if bytes.IndexByte(line, '\x1b') >= 0 {
+		line = colours().ReplaceAll(line, nil)
+	}
+	when, text, isError := parse(string(bytes.TrimRight(line, "\r")))
+	if !isError {
+		return
+	}
+	s.errors++
+	if slices.ContainsFunc(harmless, func(part string) bool { return strings.Contains(text, part) }) {
+		return
+	}
+	found := Finding{File: s.file, Time: when, Text: text}
+	switch {
+	case !when.IsZero():
+		s.last, s.lastOffset = when, offset
+	case !s.last.IsZero() && offset-s.lastOffset < tracebackBytes:
+		found.Time = s.last
+	default:
+		found.Time, found.Rough = s.modified, true
+	}
+	key := kind(text)
+	known, seen := s.earliest[key]
+	if !seen {
+		s.distinct++
+	}
+	if !seen || found.Time.Before(known.Time) {
+		s.earliest[key] = found
+	}
+}
+
+// parse reads "[TIME E PID TID] text" from Ray's C++, "TIME\tERROR text" from its Python, or a line with no time.
+func parse(line string) (when time.Time, text string, isError bool) {
+	stamped, bracket := strings.CutPrefix(line, "[")
+	if len(stamped) <= len(stampLayout) || stamped[4] != '-' || stamped[13] != ':' {
+		return when, line, unstamped().MatchString(line)
+	}
+	level, text, _ := strings.Cut(strings.TrimLeft(stamped[len(stampLayout):], " \t"), " ")
+	if !slices.Contains([]string{"E", "C", "ERR", "ERROR", "CRITICAL"}, level) {
+		return when, "", false
+	}
+	if _, after, found := strings.Cut(text, "] "); bracket && found {
+		text = after
+	}
+	when, _ = time.ParseInLocation(stampLayout, stamped[:len(stampLayout)], time.Local)
+	return when, text, true
+}
+
+// kind is an error without the numbers and ids by which its repeats differ.
+func kind(text string) string {
+	words := strings.Fields(text)
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return strings.ContainsAny(word, "0123456789") }), " ")
+}
+
+// Findings returns the earliest errors, and the first sign of each known cause.
+func (s *Scanner) Findings() []Finding {
+	var all, kept []Finding
+	for _, found := range s.earliest {
+		all = append(all, found)
+	}
+	slices.SortFunc(all, earlier)
+	causes := map[string]bool{}
+	for i, found := range all[:min(len(all), maxPerFile)] {
+		if cause, known := diagnose.Line(found.Text); i < Shown || known && !causes[cause.Name] {
+			kept, causes[cause.Name] = append(kept, found), true
+		}
+	}
+	return kept
+}

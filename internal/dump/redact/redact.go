@@ -1,0 +1,111 @@
+// Package redact removes secrets from what goes into a diagnostic archive.
+//
+// It knows a secret by its value, which it learns from token files, variables and options, or by its shape.
+package redact
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+const (
+	// Removed stands for a secret in text that berth writes itself.
+	Removed = "[removed]"
+	// Reach is the longest secret that its shape gives away. A part of a text is masked as the whole would be if it
+	// comes with this much on either side.
+	Reach = 16 << 10
+	// minKnown spares short values, such as "true", which would blot out ordinary words.
+	minKnown = 8
+)
+
+// Secrets are the known values. Once they are all added, several goroutines may use them.
+type Secrets struct{ values [][]byte }
+
+// Add makes a value known. Each line of it counts alone, since logs escape line breaks.
+func (s *Secrets) Add(value string) {
+	for line := range bytes.Lines([]byte(value)) {
+		line = bytes.TrimSpace(line)
+		if len(line) >= minKnown && !bytes.HasPrefix(line, []byte("-----")) &&
+			!slices.ContainsFunc(s.values, func(known []byte) bool { return bytes.Equal(known, line) }) {
+			s.values = append(s.values, line)
+		}
+	}
+}
+
+// Learn adds the secrets among a process's variables or arguments.
+func (s *Secrets) Learn(words []string) {
+	for i := range words {
+		if _, secret := split(words, i); secret != "" {
+			s.Add(secret)
+		}
+	}
+}
+
+// split parts a variable or an argument into what may be shown and what its name, or the option before it, marks
+// as secret.
+func split(words []string, i int) (shown, secret string) {
+	word := words[i]
+	if i > 0 && isName(words[i-1]) && strings.HasPrefix(words[i-1], "-") && !strings.HasPrefix(word, "--") && isSecret(words[i-1], true) {
+		return "", word
+	}
+	if name, value, found := strings.Cut(word, "="); found && isName(name) && isSecret(name, true) && name != "--startup-token" {
+		return name + "=", value
+	}
+	return word, ""
+}
+
+func isName(word string) bool { return skip([]byte(word), 0, inName) == len(word) }
+
+// Words cleans a process's variables or arguments.
+func (s *Secrets) Words(words []string) []string {
+	clean := make([]string, len(words))
+	for i := range words {
+		shown, secret := split(words, i)
+		if clean[i] = s.Text(shown); secret != "" {
+			clean[i] += Removed
+		}
+	}
+	return clean
+}
+
+// Text puts [Removed] in the place of each secret.
+func (s *Secrets) Text(text string) string {
+	spans := s.find([]byte(text))
+	slices.SortFunc(spans, func(a, b span) int { return a.start - b.start })
+	var clean strings.Builder
+	done := 0
+	for i, secret := range spans {
+		if secret.start > done || i == 0 {
+			clean.WriteString(text[done:secret.start] + Removed)
+		}
+		done = max(done, secret.end)
+	}
+	return clean.String() + text[done:]
+}
+
+// Mask overwrites each secret with asterisks, so that a file keeps its size and its lines.
+func (s *Secrets) Mask(text []byte) {
+	for _, secret := range s.find(text) {
+		for i := secret.start; i < secret.end; i++ {
+			if text[i] != '\n' {
+				text[i] = '*'
+			}
+		}
+	}
+}
+
+func (s *Secrets) find(text []byte) []span {
+	spans := shapes(text)
+	for _, value := range s.values {
+		for at := 0; ; at++ {
+			index := bytes.Index(text[at:], value)
+			if index < 0 {
+				break
+			}
+			at += index
+			spans = append(spans, span{at, at + len(value)})
+		}
+	}
+	return spans
+}
