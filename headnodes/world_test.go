@@ -209,7 +209,7 @@ func (p *process) tryLock() (func(), error) {
 		return nil, nil
 	}
 	p.holder = p
-	return func() { p.world.holder = nil }, nil
+	return func() { p.holder = nil }, nil
 }
 
 // Status gives an answer that may be long out of date when it arrives.

@@ -105,7 +105,7 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 	// Here the output is what does not fit. A new entry is taken back, and an older one stays.
 	const full = "berth-head claim --instance-num-path /tmp/small/instance"
 	alice.Run(as(second, "b") + full + " --registry roomy").Exits(1).Says(`cannot write "/tmp/small/instance"`)
-	alice.Run("berth-head list --registry roomy; ls -A . /tmp/small").OK().Omits("alive", "temp_", "instance")
+	alice.Run("berth-head list --registry roomy; ls -A . /tmp/small").OK().Omits("alive", "temp_", "instance", ".berth-")
 	alice.Run(as(first, "a") + full).Exits(1)
 	alice.sees(entry{"alice", first.ID, "alive", "RUNNING", "a", 0, 1})
 }

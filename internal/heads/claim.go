@@ -15,6 +15,9 @@ import (
 	"github.com/berth-hpc/berth/scheduler"
 )
 
+// maxReapedLines keeps a job's log short.
+const maxReapedLines = 3
+
 // ClaimOptions are the flags of "berth-head claim".
 type ClaimOptions struct {
 	NodesPath, CPUsPath, InstancePath string
@@ -55,8 +58,12 @@ func Claim(c *cli.Context, options ClaimOptions) error {
 	if err != nil {
 		return Explain(err, s.dir)
 	}
-	for _, verdict := range result.Reaped {
-		c.Logf("removed %s: %s", s.describe(verdict.Entry), verdict.Detail)
+	if len(result.Reaped) > maxReapedLines {
+		c.Logf("removed the entries of %d jobs that have ended", len(result.Reaped))
+	} else {
+		for _, verdict := range result.Reaped {
+			c.Logf("removed %s: %s", s.describe(verdict.Entry), verdict.Detail)
+		}
 	}
 	if result.Doubt != nil {
 		c.Logf("kept all other entries, because %v", result.Doubt)

@@ -1,6 +1,7 @@
 package heads
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -69,27 +69,22 @@ func isOpenAs(info fs.FileInfo, file *os.File) bool {
 	return err == nil && os.SameFile(info, opened)
 }
 
-// write replaces no file until all the contents are on disk.
+// write replaces no file until all the contents are written. It does not sync: a crash ends the job that reads them.
 func (o outputs) write(contents ...string) error {
-	pending := map[string]*renameio.PendingFile{}
+	temporaries := map[string]string{}
 	for i, path := range o {
 		if path == os.DevNull {
 			continue
 		}
-		file, err := renameio.NewPendingFile(path,
-			renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666), renameio.WithExistingPermissions())
-		if err != nil {
+		temporaries[path] = filepath.Join(filepath.Dir(path), ".berth-"+rand.Text())
+		defer os.Remove(temporaries[path])
+		if err := os.WriteFile(temporaries[path], []byte(contents[i]), 0o666); err != nil {
 			return cannotWrite(path, err)
 		}
-		defer file.Cleanup() //nolint:errcheck // it does nothing once the file is in place
-		if _, err := file.WriteString(contents[i]); err != nil {
-			return cannotWrite(path, err)
-		}
-		pending[path] = file
 	}
 	for _, path := range o {
-		if file := pending[path]; file != nil {
-			if err := file.CloseAtomicallyReplace(); err != nil {
+		if temporary, wanted := temporaries[path]; wanted {
+			if err := os.Rename(temporary, path); err != nil {
 				return cannotWrite(path, err)
 			}
 		}

@@ -62,7 +62,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestBadFilesNameTheCause(t *testing.T) {
 	const depth = 15000
 	for _, c := range []struct{ content, want string }{
-		{"regsitry = 'x'", `unknown key "regsitry"`},
+		{"registr = 'x'", `unknown key "registr"`},
 		{"[cluster.lab]\nnope = 1", `[cluster.lab]: unknown key "nope"`},
 		{"cluster = 'lab'", "--cluster"},
 		{"[cluster]\nregistry = 'x'", "[cluster.NAME]"},

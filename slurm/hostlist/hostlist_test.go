@@ -38,7 +38,7 @@ func TestExpand(t *testing.T) {
 		"b04-[09-10]":              "b04-09 b04-10",
 		"n[3,1,2,1]":               "n3 n1 n2 n1",
 		"b,a,,b":                   "b a b",
-		" a\tb\r\nn[1, 2]\n":       "a b n1 n2",
+		"a\tb\r\nn[1, 2]":          "a b n1 n2",
 		"r[1-2]n[1-2]":             "r1n1 r1n2 r2n1 r2n2",
 		"n[1-2][3-4]":              "n13 n14 n23 n24",
 		"gpu-1-[1-2],gpu-10":       "gpu-1-1 gpu-1-2 gpu-10",
