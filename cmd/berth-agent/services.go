@@ -7,6 +7,7 @@ import (
 	"github.com/berth-hpc/berth/internal/dump/collect"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
+	"github.com/berth-hpc/berth/internal/transfer"
 	"github.com/berth-hpc/berth/internal/usage/probe"
 )
 
@@ -17,5 +18,6 @@ func services() []agent.Route {
 		supervisor.Routes(),
 		probe.Routes(),
 		[]agent.Route{collect.Route()},
+		transfer.Routes(),
 	)
 }

@@ -9,6 +9,8 @@ func main() {
 		Summary: "commands and files on every node",
 		Commands: []cli.Command{
 			execCommand(),
+			pushCommand(),
+			pullCommand(),
 			upCommand(),
 			downCommand(),
 		},

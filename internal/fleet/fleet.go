@@ -3,7 +3,6 @@ package fleet
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,11 +48,6 @@ func FromRosters(sched scheduler.Scheduler, rosters ...remote.Roster) *Fleet {
 		}
 	}
 	return f
-}
-
-func signer(seed []byte) ssh.Signer {
-	key, _ := ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(seed)) // it fails only for other types of key
-	return key
 }
 
 func (f *Fleet) add(run scheduler.Run, share scheduler.Node, key ssh.Signer) *Node {
