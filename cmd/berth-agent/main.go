@@ -14,6 +14,7 @@ import (
 	"github.com/berth-hpc/berth/internal/gpu"
 	"github.com/berth-hpc/berth/internal/gpu/driver"
 	"github.com/berth-hpc/berth/internal/scratch"
+	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/internal/version"
 	"github.com/berth-hpc/berth/scheduler"
 )
@@ -43,7 +44,7 @@ func run(args []string) error {
 		if err != nil {
 			return exit.Usage.Wrap(err)
 		}
-		return agent.New(sched, services()...).Serve(os.Stdin, os.Stdout, scratch.Sweep)
+		return agent.New(sched, services()...).Serve(os.Stdin, os.Stdout, scratch.Sweep, stage.Sweep)
 	case verb == "call" && len(args) == 2:
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 		defer stop()

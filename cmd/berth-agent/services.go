@@ -7,6 +7,7 @@ import (
 	"github.com/berth-hpc/berth/internal/dump/collect"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
+	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/internal/transfer"
 	"github.com/berth-hpc/berth/internal/usage/probe"
 )
@@ -18,6 +19,7 @@ func services() []agent.Route {
 		supervisor.Routes(),
 		probe.Routes(),
 		[]agent.Route{collect.Route()},
+		stage.Routes(),
 		transfer.Routes(),
 	)
 }

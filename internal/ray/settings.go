@@ -45,6 +45,7 @@ type Settings struct {
 	Iface             string
 	TempDir, SpillDir string
 	Setup, Wrap       string
+	StageEnv          bool
 
 	MinNodes       int
 	WorkerRestarts int
@@ -64,6 +65,9 @@ func (g Given) Settings() (Settings, error) {
 				return s, exit.Usage.Errorf("--%s: %w", name, err)
 			}
 		}
+	}
+	if s.StageEnv && s.Wrap != "" {
+		return s, exit.Usage.Errorf("--stage-env cannot go with --wrap, which brings its own environment")
 	}
 	return s, nil
 }
@@ -105,6 +109,8 @@ func (s *Settings) set(flag, value string) (err error) {
 		s.Setup = value
 	case "wrap":
 		s.Wrap = value
+	case "stage-env":
+		s.StageEnv, err = strconv.ParseBool(value)
 	case "min-nodes":
 		s.MinNodes, err = atLeast(1, value)
 	case "max-worker-restarts":

@@ -50,6 +50,7 @@ var keys = map[string]kind{
 	"resources":                table,
 	"setup":                    single,
 	"spill-dir":                single,
+	"stage-env":                single,
 	"start-timeout":            single,
 	"temp-dir":                 single,
 	"wrap":                     single,

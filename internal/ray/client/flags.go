@@ -46,6 +46,7 @@ func WorkerFlags() []urfave.Flag {
 	return append(resourceFlags("", resourceGroup),
 		&urfave.StringFlag{Name: "setup", Category: environmentGroup, Usage: "run `COMMAND` in bash on each node first, and keep the variables that it exports"},
 		&urfave.StringFlag{Name: "wrap", Category: environmentGroup, Usage: "run Ray and the program under `COMMAND`, such as 'apptainer exec image.sif'"},
+		&urfave.BoolFlag{Name: "stage-env", Category: environmentGroup, Usage: "run from a copy of the Python environment on each node's own storage", DisableDefaultText: true},
 		&urfave.StringFlag{Name: "iface", Category: environmentGroup, Usage: "use the network of `INTERFACE`, or of a subnet"},
 		&urfave.StringFlag{Name: "temp-dir", Category: environmentGroup, Usage: "keep Ray's logs and sockets under `DIR`", DefaultText: "/tmp"},
 		&urfave.StringFlag{Name: "spill-dir", Category: environmentGroup, Usage: "spill objects under `DIR`", DefaultText: "a local disk"},

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/resources"
+	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/scheduler"
 )
 
@@ -56,6 +57,8 @@ type Assignment struct {
 	Instance int
 	// Lent nodes leave the cluster when their own job gets SIGTERM.
 	Lent bool
+	// Peers serve --stage-env.
+	Peers stage.Peers
 }
 
 // An Order starts Ray, in place of any that runs, or else stops it.
@@ -98,6 +101,7 @@ type Launched struct {
 	// ProgramEnv is what a program needs to run beside the head's raylet.
 	ProgramEnv ray.EnvChange
 	HasToken   bool
+	Staged     stage.Copy
 }
 
 // A Death is the end of Ray on a node, other than by order.

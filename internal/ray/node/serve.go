@@ -14,6 +14,7 @@ import (
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/resources"
 	"github.com/berth-hpc/berth/internal/scratch"
+	"github.com/berth-hpc/berth/internal/stage"
 )
 
 const (
@@ -34,6 +35,7 @@ type node struct {
 	forProgram bool
 	kills      *killCounter
 	daemon     *daemon
+	staged     stage.Copy
 }
 
 func serve(call *agent.Call, assignment Assignment) (err error) {
@@ -44,7 +46,14 @@ func serve(call *agent.Call, assignment Assignment) (err error) {
 	if err = n.resolve(call); err != nil {
 		return err
 	}
-	if n.ray, err = n.findRay(call, assignment.Argv); err != nil {
+	if n.StageEnv {
+		release, err := n.stage(assignment)
+		if err != nil {
+			return fmt.Errorf("--stage-env: %w", err)
+		}
+		defer release()
+	}
+	if n.ray, err = n.findRay(call, n.staged.Command(assignment.Argv, n.Dir)); err != nil {
 		return err
 	}
 	if n.lease, err = n.makeFolders(assignment); err != nil {
@@ -128,7 +137,7 @@ func (n *node) start(order Order) {
 	}
 	if n.daemon = d; n.Head {
 		d.awaitListening(n.call, n.Address)
-		n.send(Event{Attempt: order.Attempt, Launched: &Launched{d.ports, ray.Difference(n.callerEnv, env), n.ray.hasTokens()}})
+		n.send(Event{Attempt: order.Attempt, Launched: &Launched{d.ports, ray.Difference(n.callerEnv, env), n.ray.hasTokens(), n.staged}})
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/internal/state"
 )
 
@@ -115,6 +116,12 @@ func (c *cluster) endIfUnused() {
 		c.fail(errUnused)
 		close(c.unused)
 	}
+}
+
+func (c *cluster) staged() stage.Copy {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.head.Staged
 }
 
 func (c *cluster) jobIsEnding() bool { return isClosed(c.agent.Ending()) }

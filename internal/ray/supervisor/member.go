@@ -13,6 +13,7 @@ import (
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/internal/text"
 )
 
@@ -49,7 +50,7 @@ func (c *cluster) enlist(target *fleet.Node, from *loan) *member {
 	c.mutex.Lock()
 	c.members = append(c.members, m)
 	assignment := node.Assignment{Argv: c.wish.Argv, ClusterID: c.id, Token: c.token, Instance: c.instance, Lent: from != nil}
-	wish, isHead := c.wish, len(c.members) == 1
+	wish, head := c.wish, c.members[0]
 	c.mutex.Unlock()
 	if from != nil {
 		if wish.Given = from.Given.Over(wish.Given); from.Caller.Dir != "" {
@@ -58,7 +59,8 @@ func (c *cluster) enlist(target *fleet.Node, from *loan) *member {
 	}
 	go func() {
 		var err error
-		if assignment.Part, err = node.PartOf(ctx, target, wish, isHead); err == nil {
+		if assignment.Part, err = node.PartOf(ctx, target, wish, m == head); err == nil {
+			assignment.Peers = stage.Peers{Occasion: c.id, Head: head.Roster(), Self: m.Roster()}
 			err = c.follow(ctx, m, assignment)
 		}
 		c.post(event{member: m, end: err})

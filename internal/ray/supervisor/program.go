@@ -59,9 +59,15 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	if p.user, err = s.use(call, request.Wish, p.log); err != nil {
 		return reported(p.log, err)
 	}
+	wasUp := isClosed(p.up)
 	err = p.measured(func() error {
 		if err := p.awaitCluster(); err != nil {
 			return err
+		}
+		if wasUp {
+			if err := p.staged().Current(call); err != nil {
+				return exit.Hint(err, "end the cluster with 'berth-ray stop'; the next one stages it anew")
+			}
 		}
 		return p.execute()
 	})
@@ -104,7 +110,7 @@ func (p *program) execute() error {
 	}()
 	_ = remote.Send(p.call.Stream, ray.Started{Streaming: p.streams.files == nil})
 	var err error
-	if p.process, err = p.streams.start(proc.Spec{Argv: p.settings.Command(p.Argv...), Env: env, Dir: p.Dir}); err != nil {
+	if p.process, err = p.streams.start(proc.Spec{Argv: p.settings.Command(p.staged().Command(p.Argv, p.Dir)...), Env: env, Dir: p.Dir}); err != nil {
 		return err
 	}
 	p.attend()
