@@ -1,0 +1,93 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/berth-hpc/berth/internal/testcluster"
+)
+
+// saver needs both nodes of its cluster, a while after SIGTERM.
+const saver = onNode + `
+def save(number, frame):
+    print("got", signal.Signals(number).name, flush=True)
+    time.sleep(2)
+    print("saved on", on("n02", lambda: os.environ["SLURMD_NODENAME"]), flush=True)
+    sys.exit(0)
+signal.signal(signal.SIGTERM, save)
+on("n02", lambda: None)
+print("working", flush=True)
+time.sleep(1000)`
+
+func TestTheProgramGetsTimeToSave(t *testing.T) {
+	for name, c := range map[string]struct{ script, end string }{
+		"scancel":                    {quick + "-- python saver.py", "scancel "},
+		"time limit, under exec":     {"exec " + quick + "-- python saver.py", "scontrol update EndTime=now JobId="},
+		"scancel, wrapped and piped": {quick + "-- bash -c 'python saver.py; true' 2>&1 | tee copy", "scancel "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cluster := testcluster.Use(t)
+			alice := cluster.User("alice")
+			alice.Write("saver.py", saver)
+			job := alice.Submit(small+"-t5 -w n01,n02", c.script).Await("working")
+			cluster.On("login", c.end+job.ID).OK()
+			once(t, job.Wait().Says("saved on n02").Omits("killing the program").Stdout, "got SIGTERM")
+			awaitClean(t, cluster, alice)
+		})
+	}
+}
+
+func TestAProgramThatIgnoresSIGTERMStillLeavesNothing(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	job := alice.Submit(small+"-N1", quick+`-- bash -c 'trap "" TERM; echo working; sleep infinity'`).Await("working")
+	alice.Run("scancel " + job.ID).OK()
+	job.Wait().Says("killing the program")
+	awaitClean(t, cluster, alice)
+}
+
+func TestKillingTheCommandEndsItsProgramAndCluster(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	alice.Write("saver.py", saver)
+	job := alice.Submit(small+"-w n01,n02", quick+"-- python saver.py; sleep infinity").Await("working")
+	cluster.On("n01", "pkill -KILL -x berth-ray").OK()
+	job.Await("saved on n02")
+	cluster.Eventually("the step to end", func() bool { return alice.Run("squeue -hs -o %j | grep berth").Code != 0 })
+	alice.Run("scancel " + job.ID).OK()
+	awaitClean(t, cluster, alice)
+}
+
+func TestTheNextCommandCleansUpAfterKilledAgents(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	job := alice.Submit(small+"-N1 -w n01", quick+`-- bash -c '
+		trial=$(realpath $RAY_TMPDIR/ray/session_latest)/artifacts/today/search/working_dirs/trial
+		mkdir -p $trial; echo precious >$trial/model; echo working; sleep infinity'`).Await("working")
+	cluster.On("n01", "pkill -KILL -x berth-agent").OK()
+	job.Wait().Exits(125).Says("lost the head, n01")
+	cluster.On("n01", "ls -d /tmp/berth-*/token").OK()
+
+	alice.Submit(small+"-N1 -w n01", quick+"-- true").Wait().OK()
+	if model := alice.Read("berth-" + job.ID + "-files/n01/today/search/working_dirs/trial/model"); model != "precious\n" {
+		t.Errorf("the trial's file holds %q", model)
+	}
+	awaitClean(t, cluster, alice)
+}
+
+func TestAWarningSignalLeadsToABoundedRequeue(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	job := alice.Submit(small+"-N1", quick+`--checkpoint-signal usr2 --requeue --max-requeues 1 -- bash -c '
+		trap "echo checkpoint; exit 0" USR2; echo "run ${SLURM_RESTART_COUNT:-0}"; while :; do sleep 0.05; done'
+		echo "the script goes on"`).Await("run 0")
+	// A SIGTERM that ends nothing sets no deadline.
+	alice.Run("scancel --signal=TERM " + job.ID).OK()
+	job.Await("requeuing job " + job.ID + " (1 of 1)")
+	cluster.Eventually("the job to be pending", func() bool { return alice.Run("squeue -ho %T -j "+job.ID).Stdout == "PENDING\n" })
+	awaitClean(t, cluster, alice)
+	cluster.On("login", "scontrol update StartTime=now JobId="+job.ID).OK()
+	job.Await("run 1")
+	alice.Run("scancel --signal=USR1 " + job.ID).OK()
+	once(t, job.Wait().OK().Says("not requeuing").Stdout, "the script goes on")
+	awaitClean(t, cluster, alice)
+}
