@@ -76,7 +76,7 @@ print("spilled", on("n02", spill))`)
 	const temp = "a-folder-with-a-name-that-is-far-too-long-for-the-paths-of-sockets"
 	alice.Submit("-w n01 --mem=1500M : -w n02,n03 -c2 --gres=gpu:2 --mem=1500M", `
 		ulimit -Sn 1024
-		export RAY_ADDRESS=192.0.2.1:6379 RAY_AUTH_TOKEN=stale http_proxy=http://127.0.0.1:9 RAY_grpc_enable_http_proxy=1
+		export RAY_ADDRESS=127.0.0.1:9 RAY_AUTH_TOKEN=stale http_proxy=http://127.0.0.1:9 RAY_grpc_enable_http_proxy=1
 		export RAY_OVERRIDE_RESOURCES='{"licence": 5}' RAY_OVERRIDE_LABELS='{"zone": "b"}' RAY_NODE_MARKET_TYPE=spot
 		set -- --no-dashboard --head-num-cpus 0 --head-labels role=head --labels zone=a,role=worker --iface ib0 \
 			--resources '{"licence": 2, "tape": 1}' --object-store-memory 100M --temp-dir /tmp/`+temp+` \

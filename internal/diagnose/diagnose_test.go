@@ -1,0 +1,28 @@
+package diagnose
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestARootCauseWinsOverItsSymptoms(t *testing.T) {
+	root := "OSError: [Errno 24] Too many open files"
+	cause, shown := Lines([]string{"The current node timed out during startup.", root, "Failed to connect to GCS"})
+	if cause.Name != "Ray ran out of file descriptors" || cause.Transient || !slices.Equal(shown, []string{root}) {
+		t.Errorf("got %q from %q", cause.Name, shown)
+	}
+}
+
+func TestOnlyPortsAndSlowStartsAreWorthAnotherTry(t *testing.T) {
+	for line, transient := range map[string]bool{
+		"bind: Address already in use": true, "Timed out waiting for file /tmp/x/metrics_agent_port": true,
+		"ModuleNotFoundError: No module named 'aiohttp'": false, "RuntimeError: can't start new thread": false,
+	} {
+		if cause, known := Line(line); !known || cause.Transient != transient {
+			t.Errorf("%s: got %+v", line, cause)
+		}
+	}
+	if cause, known := Line("Ray runtime started."); known {
+		t.Errorf("a sound line shows %q", cause.Name)
+	}
+}
