@@ -59,7 +59,7 @@ func (a *Agent) Serve(stdin io.Reader, stdout io.Writer, chores ...func()) error
 		return fmt.Errorf("become the parent of orphans: %w", err)
 	}
 	release, _ := a.Hold()
-	a.relaySignals()
+	a.relaySignals(release)
 	for _, chore := range chores {
 		done, _ := a.Hold()
 		go func() {

@@ -43,7 +43,8 @@ func (a *Agent) Ending() <-chan struct{} { return a.ending.Done() }
 func (a *Agent) End() (End, bool) { return errors.AsType[End](context.Cause(a.ending)) }
 
 // relaySignals passes the scheduler's signals to every call. None of them ends the agent.
-func (a *Agent) relaySignals() {
+// SIGTERM releases the owner's hold, because a launcher that was killed with its job never closes stdin.
+func (a *Agent) relaySignals(releaseOwner func()) {
 	signals := make(chan os.Signal, len(remote.Relayed))
 	signal.Notify(signals, remote.Relayed...)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the launcher may be gone
@@ -59,6 +60,7 @@ func (a *Agent) relaySignals() {
 				call.deliver(received.(syscall.Signal), fromScheduler)
 			}
 			if received == syscall.SIGTERM {
+				releaseOwner()
 				go a.terminated()
 			}
 		}
