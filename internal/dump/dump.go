@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/dump/archive"
@@ -46,10 +47,8 @@ type Dump struct {
 	Lost      map[*fleet.Node]error
 	Scheduler scheduler.Scheduler
 	Caller    remote.Caller
-	// JobLog is the job's output, for when the scheduler does not say in time.
-	JobLog string
-	// Occasion says why the dump is made, if it was not asked for.
-	Occasion string
+	// Occasion says why the dump is made, if it was not asked for. JobLog is then the job's output.
+	Occasion, JobLog string
 }
 
 // A Result is a whole archive.
@@ -64,11 +63,12 @@ func (d Dump) Write(ctx context.Context, out io.Writer, top, spoolDir string) (R
 	ctx, giveUp := context.WithCancel(ctx)
 	defer giveUp()
 	writer := archive.NewWriter(out, spoolDir)
-	jobs := d.describeJobs(ctx)
+	described := sync.OnceValue(func() jobs { return d.describeJobs(ctx) })
+	go described()
 	folders := folderNames(d.Nodes)
 	outcomes := fleet.Each(ctx, d.Nodes, func(ctx context.Context, node *fleet.Node) (*account, error) {
 		taken := &account{Name: node.Name, Job: node.Run.Job, Head: node.Head, Folder: folders[node]}
-		request := d.request(node, jobs)
+		request := d.request(node, described)
 		request.Folder = path.Join(top, taken.Folder)
 		err := d.fetch(ctx, node, request, writer, taken)
 		if writer.Err() != nil {
@@ -76,6 +76,7 @@ func (d Dump) Write(ctx context.Context, out io.Writer, top, spoolDir string) (R
 		}
 		return taken, err
 	})
+	jobs := described()
 	secrets := collect.KnownSecrets(d.Caller.Env)
 	m := newManifest(d, jobs, outcomes, secrets)
 	result := Result{Summary: m.summary(), Missing: fleet.Failures(outcomes)}
@@ -106,7 +107,7 @@ func folderName(name string) string {
 	return cmp.Or(strings.TrimLeft(archive.SafeName(strings.NewReplacer("/", "_", ":", "_").Replace(name)), ".-"), "_")
 }
 
-func (d Dump) request(node *fleet.Node, jobs jobs) collect.Request {
+func (d Dump) request(node *fleet.Node, described func() jobs) collect.Request {
 	request := collect.Request{Contents: d.Contents}
 	shares := int64(len(d.Nodes))
 	if slices.ContainsFunc(d.Nodes, func(other *fleet.Node) bool { return other.Head }) {
@@ -119,9 +120,16 @@ func (d Dump) request(node *fleet.Node, jobs jobs) collect.Request {
 		return request
 	}
 	request.Caller, request.Run, request.OnlyRun = d.Caller, node.Run, d.Scheduler != (scheduler.Local{})
-	request.InJob, request.JobStart = node == d.Local && request.OnlyRun, jobs[node.Run].Start
-	if node == d.Nodes[0] {
-		request.JobLog = cmp.Or(jobs[node.Run].Log, d.JobLog)
+	request.InJob, request.JobLog = node == d.Local && request.OnlyRun, d.JobLog
+	// A dump that nobody asked for may have only seconds, and does not spend them on a slow scheduler.
+	if d.Occasion == "" {
+		job := described()[node.Run]
+		request.JobStart, request.JobLog = job.Start, job.Log
+	} else {
+		request.JobStart = time.Now()
+	}
+	if node != d.Nodes[0] {
+		request.JobLog = ""
 	}
 	return request
 }

@@ -21,11 +21,7 @@ type job struct {
 }
 
 func (d Dump) describeJobs(ctx context.Context) jobs {
-	patience := describeTime
-	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline)/4)
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, describeTime)
 	defer cancel()
 	described := jobs{}
 	for _, node := range d.Nodes {

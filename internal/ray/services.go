@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/berth-hpc/berth/internal/dump"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/resources"
@@ -52,6 +53,7 @@ type RunRequest struct {
 	MaxRequeues int
 	// Record is the file for a recording of the job's use, if one is wanted.
 	Record string
+	Dump   dump.When
 }
 
 // Started comes just before the program does.

@@ -30,6 +30,7 @@ var keys = map[string]kind{
 	"via":        single,
 
 	// Ray
+	"dump":                     single,
 	"head-labels":              table,
 	"head-memory":              single,
 	"head-num-cpus":            single,

@@ -74,7 +74,8 @@ type Request struct {
 	Run     scheduler.Run
 	OnlyRun bool
 	// InJob says that the agent shares the job's cgroup although no scheduler started it.
-	InJob    bool
+	InJob bool
+	// JobStart is the time before which a session that nobody claims cannot be the job's.
 	JobStart time.Time
 	JobLog   string
 }

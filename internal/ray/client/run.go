@@ -13,6 +13,7 @@ import (
 	urfave "github.com/urfave/cli/v2"
 
 	"github.com/berth-hpc/berth/internal/cli"
+	"github.com/berth-hpc/berth/internal/dump"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
 	"github.com/berth-hpc/berth/internal/ray"
@@ -30,6 +31,8 @@ func RunFlags() []urfave.Flag {
 		&urfave.BoolFlag{Name: "requeue", Category: lifeGroup, DisableDefaultText: true,
 			Usage: "requeue the job when the program ends after a warning signal, preemption or the time limit"},
 		&urfave.IntFlag{Name: "max-requeues", Category: lifeGroup, Value: defaultMaxRequeues, Usage: "requeue at most `N` times"},
+		&urfave.StringFlag{Name: "dump", Category: lifeGroup, Value: string(dump.OnFailure),
+			Usage: "`WHEN` to save all nodes' logs beside the job's output: auto (on failure and at the time limit), always or never"},
 		&urfave.StringFlag{Name: "record", Category: lifeGroup, TakesFile: true,
 			Usage: "record the job's CPU, memory and GPU use in `FILE`, for 'berth-usage report'"},
 	}
@@ -49,6 +52,9 @@ func runRequest(c *cli.Context) (request ray.RunRequest, err error) {
 	}
 	if c.Flags.Bool("requeue") {
 		request.MaxRequeues = c.Flags.Int("max-requeues")
+	}
+	if request.Dump, err = dump.ParseWhen(c.Flags.String("dump")); err != nil {
+		return request, c.Usagef("--dump %q: %w", c.Flags.String("dump"), err)
 	}
 	request.Record = c.Flags.String("record")
 	request.Wish, err = wish(c)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
@@ -42,6 +43,8 @@ type cluster struct {
 	events  chan event
 	// tasks are run by the cluster's goroutine.
 	tasks chan func()
+	// failureDumps counts the archives that failures have asked for.
+	failureDumps atomic.Int32
 
 	// mutex guards what follows. Only the cluster's goroutine changes members and head, so it reads them freely.
 	mutex     sync.Mutex

@@ -74,6 +74,7 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	if err != nil {
 		err = reported(p.log, err)
 	}
+	p.saveDump(err)
 	p.leave(err == nil && !p.warned)
 	p.requeueIfWarned()
 	return err
