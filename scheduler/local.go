@@ -102,6 +102,12 @@ func (Local) Launch(_ context.Context, _ Job, task Task) (Step, error) {
 	return StartStep(exec.Command(task.Argv[0], task.Argv[1:]...)) //nolint:noctx // a step outlives its caller
 }
 
+// CheckOptions always refuses.
+func (Local) CheckOptions([]string) error { return errNoQueue }
+
+// Shrink always refuses.
+func (Local) Shrink(context.Context, JobID, []string) error { return errNoQueue }
+
 // Submit always refuses.
 func (Local) Submit(context.Context, Submission) (JobID, error) { return "", errNoQueue }
 

@@ -54,12 +54,17 @@ type Site interface {
 
 // Queue submits and ends the calling user's jobs.
 type Queue interface {
+	// CheckOptions refuses options of the user's that would undo a [Submission]'s other fields, or make it
+	// anything but one job on this cluster. It asks the scheduler nothing.
+	CheckOptions(options []string) error
 	// Submit queues a script. A refusal wraps ErrRejected and gives the scheduler's reason.
 	Submit(ctx context.Context, submission Submission) (JobID, error)
 	// Jobs lists the calling user's jobs that are not over. Their nodes have names only.
 	Jobs(ctx context.Context) ([]Job, error)
 	// Requeue ends the job's current run and queues it again.
 	Requeue(ctx context.Context, job Job) error
+	// Shrink gives back all of a running job's nodes but these, which must include the one that runs its script.
+	Shrink(ctx context.Context, id JobID, keep []string) error
 	// Cancel ends jobs. A job that is already over is no error.
 	Cancel(ctx context.Context, ids ...JobID) error
 }
@@ -99,9 +104,12 @@ type Step interface {
 type Submission struct {
 	Name string
 	// Tag comes back in [Job.Tag], so that a job can be found when its id was never recorded.
-	Tag    string
+	Tag string
+	// Script is for /bin/sh.
 	Script string
 	Nodes  int
+	// Avoid names nodes that the job must not get.
+	Avoid []string
 	// Output is the log's path. "%j" in it stands for the job's id.
 	Output string
 	// Options go to the scheduler's submit command as they are.

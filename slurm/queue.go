@@ -5,34 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/berth-hpc/berth/scheduler"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
-
-// Submit runs sbatch. The job survives the loss of a node. Its tag is Slurm's comment.
-func (Scheduler) Submit(ctx context.Context, submission scheduler.Submission) (scheduler.JobID, error) {
-	// sbatch keeps the last of a repeated option, so the caller's own can replace only the first group.
-	args := slices.Concat(
-		[]string{"--job-name=" + submission.Name, "--output=" + submission.Output, "--no-kill"},
-		submission.Options,
-		[]string{"--parsable", "--comment=" + submission.Tag, "--nodes=" + strconv.Itoa(submission.Nodes)},
-	)
-	output, err := run(ctx, outsideAnyJob(), submission.Script, "sbatch", args...)
-	if err != nil {
-		return "", err
-	}
-	// A site's submit filter may print lines of its own first.
-	for line := range strings.Lines(output) {
-		if id, _, _ := strings.Cut(strings.TrimSpace(line), ";"); rawJobID.MatchString(id) {
-			return scheduler.JobID(id), nil
-		}
-	}
-	return "", fmt.Errorf("%w: sbatch printed no job id: %q", scheduler.ErrRejected, output)
-}
 
 // Names and comments are free text, so fields and rows end with characters that nobody types.
 const (
@@ -98,6 +76,16 @@ func (Scheduler) Requeue(ctx context.Context, job scheduler.Job) error {
 		return err
 	}
 	_, err := query(ctx, "scontrol", "requeue", string(id))
+	return err
+}
+
+// Shrink kills the job's processes on the other nodes at once.
+func (Scheduler) Shrink(ctx context.Context, id scheduler.JobID, keep []string) error {
+	if err := checkID(id); err != nil {
+		return err
+	}
+	// scontrol writes two scripts into its working folder, and is content if it cannot.
+	_, err := query(ctx, "sh", "-c", `cd /proc && exec scontrol update "$@"`, "sh", "JobId="+string(id), "NodeList="+hostlist.Fold(keep))
 	return err
 }
 

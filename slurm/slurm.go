@@ -90,18 +90,15 @@ func parameter(config, name string) (string, bool) {
 // query runs a command that asks the controller something, free of the variables that would change its answer.
 func query(ctx context.Context, name string, args ...string) (string, error) {
 	env := withoutPrefixes(os.Environ(), "SQUEUE_", "SCONTROL_", "SCANCEL_", "SLURM_CLUSTERS=", "SLURM_DEBUG")
-	return run(ctx, append(env, "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0"), "", name, args...)
+	return run(ctx, append(env, "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0"), name, args...)
 }
 
-func run(ctx context.Context, env []string, stdin, name string, args ...string) (string, error) {
+func run(ctx context.Context, env []string, name string, args ...string) (string, error) {
 	limited, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	command := exec.CommandContext(limited, name, args...)
 	command.Env, command.Stderr, command.WaitDelay = env, &stderr, time.Second
-	if stdin != "" {
-		command.Stdin = strings.NewReader(stdin)
-	}
 	stdout, err := command.Output()
 	_, exited := errors.AsType[*exec.ExitError](err)
 	switch {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/dump/collect"
+	"github.com/berth-hpc/berth/internal/alloc/activity"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
 	"github.com/berth-hpc/berth/internal/stage"
@@ -15,6 +16,7 @@ import (
 // services lists what an agent does besides running commands.
 func services() []agent.Route {
 	return slices.Concat(
+		activity.Routes(),
 		node.Routes(),
 		supervisor.Routes(),
 		probe.Routes(),

@@ -31,6 +31,7 @@ const (
 type Agent struct {
 	Scheduler scheduler.Scheduler
 	routes    []Route
+	uses      uses
 
 	mutex    sync.Mutex
 	holds    int

@@ -72,7 +72,7 @@ func Answer[Request, Reply any](service remote.Service[Request, Reply], answer f
 
 func (a *Agent) route(name string) func(*Call) error {
 	if index := slices.IndexFunc(a.routes, func(route Route) bool { return route.name == name }); index >= 0 {
-		return a.routes[index].serve
+		return a.uses.counting(name, a.routes[index].serve)
 	}
 	return func(*Call) error { return fmt.Errorf("the agent has no service %q", name) }
 }

@@ -24,6 +24,9 @@ func lead(call *Call, publication remote.Publication) (remote.None, error) {
 		peers.Close()
 		return false, err
 	}
+	if a.peers != nil {
+		a.peers.Close()
+	}
 	a.led, a.peers = &publication, peers
 	return false, nil
 }

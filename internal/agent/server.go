@@ -110,7 +110,10 @@ func (s *server) serve(conn net.Conn) {
 		case "session":
 			go s.agent.session(channel)
 		case "direct-tcpip":
-			go forward(channel)
+			go func() {
+				defer s.agent.uses.begin(channel.ChannelType())()
+				forward(channel)
+			}()
 		default:
 			_ = channel.Reject(ssh.UnknownChannelType, "not supported")
 		}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
-	"github.com/berth-hpc/berth/internal/state"
 	"github.com/berth-hpc/berth/scheduler"
 )
 
@@ -66,12 +66,12 @@ func Open(ctx context.Context, selection Selection, mode Mode) (*Fleet, error) {
 	fleets, errs := make([]*Fleet, len(ids)), make([]error, len(ids))
 	var opening sync.WaitGroup
 	for i, id := range ids {
-		opening.Go(func() { fleets[i], errs[i] = openJob(ctx, perJob, id, mode) })
+		opening.Go(func() { fleets[i], errs[i] = openOneOf(ctx, perJob, id, mode) })
 	}
 	opening.Wait()
 	err := errors.Join(errs...)
 	if fleets = slices.DeleteFunc(fleets, func(f *Fleet) bool { return f == nil }); len(fleets) == 0 {
-		return nil, err
+		return nil, cmp.Or(err, ErrNoAgents)
 	}
 	f := fleets[0]
 	for _, other := range fleets[1:] {
@@ -97,11 +97,7 @@ func openJob(ctx context.Context, selection Selection, id scheduler.JobID, mode 
 		return openJobThroughSSHD(ctx, selection, id)
 	}
 	sched := selection.Scheduler
-	folder, err := state.JobsFolder()
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := sched.Cluster(ctx)
+	folder, cluster, err := JobsFolder(ctx, sched)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
@@ -50,6 +51,21 @@ func newest(folder state.Jobs, cluster string, id scheduler.JobID) (latest state
 	return latest
 }
 
+// Published reads a job's latest roster, whether or not its agents live.
+func Published(folder state.Jobs, cluster string, id scheduler.JobID) (remote.Publication, bool) {
+	for file := newest(folder, cluster, id); ; {
+		p := remote.Publication{Folder: folder, Generation: generationOf(file)}
+		content, err := os.ReadFile(folder.Path(file))
+		if err == nil {
+			return p, json.Unmarshal(content, &p.Roster) == nil && len(p.Roster.Key) == ed25519.SeedSize && len(p.Roster.Members) > 0
+		}
+		// It may just have been revised.
+		if file = newest(folder, cluster, id); generationOf(file) <= p.Generation {
+			return p, false
+		}
+	}
+}
+
 // Publish is the head's half of publishing.
 func Publish(p remote.Publication) error {
 	content, err := json.Marshal(p.Roster)
@@ -57,13 +73,16 @@ func Publish(p remote.Publication) error {
 		return err
 	}
 	own := rosterFile(p.Roster.Run, p.Generation)
+	// Agents that revise their own roster still need their other files.
+	previous, _ := Published(p.Folder, own.Run.Cluster, own.Run.Job)
+	revised := bytes.Equal(previous.Roster.Key, p.Roster.Key)
 	if err := p.Folder.Create(own, content); errors.Is(err, fs.ErrExist) {
 		return lostRace
 	} else if err != nil {
 		return err
 	}
 	p.Folder.Remove(func(file state.File) bool {
-		return file.Run == own.Run && file != own && generationOf(file) < p.Generation
+		return file.Run == own.Run && file != own && generationOf(file) < p.Generation && (!revised || generationOf(file) > 0)
 	})
 	return nil
 }
@@ -84,13 +103,13 @@ func find(ctx context.Context, sched scheduler.Scheduler, folder state.Jobs, clu
 	if here, err := sched.Current(); generation == 0 || err == nil && here.Job == id && here.Restart != file.Run.Restart {
 		return nil, generation, nil
 	}
-	var roster remote.Roster
-	content, err := os.ReadFile(folder.Path(file))
-	if err != nil || json.Unmarshal(content, &roster) != nil || len(roster.Key) != ed25519.SeedSize || len(roster.Members) == 0 {
+	published, ok := Published(folder, cluster, id)
+	if generation = max(generation, published.Generation); !ok {
 		return nil, generation, nil
 	}
+	roster := published.Roster
 	f := FromRosters(sched, roster)
-	if !f.answers(ctx, func() bool { return newest(folder, cluster, id) == file }) {
+	if !f.answers(ctx, func() bool { return generationOf(newest(folder, cluster, id)) == generation }) {
 		f.Close()
 		return nil, generation, context.Cause(ctx)
 	}

@@ -29,6 +29,11 @@ var keys = map[string]kind{
 	"ssh-user":   single,
 	"via":        single,
 
+	// Allocations
+	"end-when-idle": single,
+	"idle-timeout":  single,
+	"sbatch-arg":    list,
+
 	// Ray
 	"dump":                     single,
 	"head-labels":              table,

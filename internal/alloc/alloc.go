@@ -1,0 +1,136 @@
+// Package alloc is berth-alloc: named allocations that grow, shrink and end by themselves.
+//
+// An allocation is the user's jobs that carry its label. "up" submits the minimum and writes a plan. Each job's
+// batch script is a holder, which keeps that job's agents up. The holder of the oldest job, the head's, is also the
+// keeper: it alone submits the jobs above the minimum and gives idle nodes back. If it crashes, the next takes over.
+package alloc
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/berth-hpc/berth/internal/alloc/activity"
+	"github.com/berth-hpc/berth/internal/alloc/label"
+	"github.com/berth-hpc/berth/internal/cli"
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/state"
+	"github.com/berth-hpc/berth/scheduler"
+)
+
+// An allocation is a name on this cluster. It need not have jobs.
+type allocation struct {
+	name    string
+	cluster string
+	sched   scheduler.Scheduler
+	folder  state.Jobs
+	logf    func(format string, args ...any)
+}
+
+// named returns the allocation that the command's one operand names.
+func named(c *cli.Context) (*allocation, error) {
+	if len(c.Operands) != 1 {
+		return nil, c.Usagef("name one allocation")
+	}
+	if !label.IsName(c.Operands[0]) {
+		return nil, exit.Hint(exit.Usage.Errorf("bad name %.80q", c.Operands[0]), label.NameRule)
+	}
+	return open(c, c.Operands[0])
+}
+
+func open(c *cli.Context, name string) (*allocation, error) {
+	if err := c.Scheduler.CheckOptions(nil); err != nil {
+		return nil, exit.Hint(exit.Usage.Wrap(err), "allocations need a cluster with Slurm")
+	}
+	folder, cluster, err := fleet.JobsFolder(c, c.Scheduler)
+	return &allocation{name, cluster, c.Scheduler, folder, c.Logf}, err
+}
+
+// jobs asks the scheduler once.
+func (a *allocation) jobs(ctx context.Context) ([]label.Job, error) {
+	queue, err := a.sched.Jobs(ctx)
+	return label.Group(queue)[a.name], err
+}
+
+func (a *allocation) marked(kind label.Kind) []scheduler.Run {
+	return label.Marked(a.folder, a.cluster, a.name, kind)
+}
+
+// sweep removes what killed jobs have left in the state folder.
+func (a *allocation) sweep(ctx context.Context) { a.folder.Sweep(ctx, a.sched, scheduler.Run{}) }
+
+func (a *allocation) logPath(id scheduler.JobID) string {
+	return filepath.Join(a.dir(), string(id)+".log")
+}
+
+// submit queues a job on nodes that the others do not have.
+func (a *allocation) submit(ctx context.Context, p plan, slot label.Slot, nodes int, others []label.Job) (scheduler.JobID, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	// The script needs nothing from the environment, which the user's options may hold back.
+	script := fmt.Sprintf("BERTH_STATE_DIR=%s exec %s", shellescape.Quote(filepath.Dir(string(a.folder))),
+		shellescape.QuoteCommand([]string{self, activity.HoldVerb, "--scheduler=" + a.sched.Name(), a.name}))
+	return a.sched.Submit(ctx, scheduler.Submission{
+		Name: a.name, Tag: label.Tag(a.name, slot), Script: script, Nodes: nodes, Avoid: nodeNames(others),
+		Output: filepath.Join(strings.ReplaceAll(a.dir(), "%", "%%"), "%j.log"), Options: p.Options,
+	})
+}
+
+// nodeNames lists the nodes of the jobs that have started.
+func nodeNames(jobs []label.Job) (names []string) {
+	for _, job := range label.Those(jobs, label.Job.Started) {
+		names = append(names, job.NodeNames()...)
+	}
+	return names
+}
+
+// size counts the nodes that the jobs have or wait for.
+func size(jobs []label.Job) (nodes int) {
+	for _, job := range jobs {
+		if job.Started() {
+			nodes += len(job.Nodes)
+		} else if job.Waiting() {
+			nodes += job.NodeCount
+		}
+	}
+	return nodes
+}
+
+// A backoff says when a question is due: less and less often.
+type backoff struct {
+	first, longest time.Duration
+	pause          time.Duration
+	next           time.Time
+}
+
+func (b *backoff) due() bool { return !time.Now().Before(b.next) }
+
+func (b *backoff) asked() {
+	b.pause = min(max(2*b.pause, b.first), b.longest)
+	b.next = time.Now().Add(b.pause)
+}
+
+func (b *backoff) reset() { b.pause, b.next = 0, time.Time{} }
+
+// wait counts a question, and reports false if ctx ends before the next is due.
+func (b *backoff) wait(ctx context.Context) bool {
+	b.asked()
+	return sleep(ctx, b.pause)
+}
+
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,205 @@
+package alloc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth-hpc/berth/internal/alloc/label"
+	"github.com/berth-hpc/berth/internal/cli"
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/ray"
+	"github.com/berth-hpc/berth/internal/ray/client"
+	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/text"
+	"github.com/berth-hpc/berth/scheduler"
+	"github.com/berth-hpc/berth/slurm/hostlist"
+)
+
+const (
+	// startPatience bounds a new job's wait for the controller, and planPatience that for a slow filesystem.
+	startPatience = 10 * time.Minute
+	planPatience  = 5 * time.Second
+	// twinPatience is how long a twin waits for the keeper to replace it.
+	twinPatience = 10 * time.Second
+	// loanPatience is how long a job is kept from commands for the sake of Ray clusters that start at that moment.
+	loanPatience = 2 * time.Second
+)
+
+// A holder is the batch script of one of an allocation's jobs.
+type holder struct {
+	*allocation
+	plan plan
+	own  label.Job
+	// known is the allocation's jobs at the last look.
+	known []label.Job
+	// founder is set until the first keeping of a job that began as the head.
+	founder bool
+}
+
+// Hold runs as a job of the allocation, until that job is ended.
+func Hold(c *cli.Context) error {
+	a, err := named(c)
+	if err != nil {
+		return err
+	}
+	a.logf = func(format string, args ...any) { c.Logf(time.Now().Format(time.DateTime)+" "+format, args...) }
+	h := &holder{allocation: a}
+	if err := h.arrive(c); err != nil {
+		return err
+	}
+	if why, twin := unwanted(h.own, h.known, h.plan); why != "" {
+		h.logf("leaving, because %s", why)
+		if twin && h.folder.Create(h.own.Mark(label.Twin), nil) == nil {
+			defer os.Remove(h.folder.Path(h.own.Mark(label.Twin)))
+			sleep(c, twinPatience)
+		}
+		return nil
+	}
+	h.founder = h.own.ID() == h.known[0].ID() && h.own.Slot != label.Extra
+	for c.Err() == nil {
+		if err := h.serve(c); err != nil && c.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// arrive finds the plan, and this job among the allocation's.
+func (h *holder) arrive(parent context.Context) error {
+	here, err := h.sched.Current()
+	if err != nil {
+		return exit.Hint(err, "this command is the batch script that 'berth-alloc up' submits")
+	}
+	ctx, cancel := context.WithTimeout(parent, startPatience)
+	defer cancel()
+	for retry := (backoff{first: time.Second, longest: time.Minute}); ; {
+		if h.known, err = h.jobs(ctx); err == nil {
+			break
+		} else if !retry.wait(ctx) {
+			return err
+		}
+	}
+	index := slices.IndexFunc(h.known, func(job label.Job) bool { return job.ID() == here.Job })
+	if index < 0 {
+		return fmt.Errorf("%v does not carry the label of the allocation %s", here.Run, h.name)
+	}
+	h.own = h.known[index]
+	ctx, cancel = context.WithTimeout(parent, planPatience)
+	defer cancel()
+	for retry := (backoff{first: 100 * time.Millisecond, longest: time.Second}); ; {
+		if h.plan, err = h.readPlan(); err == nil {
+			return nil
+		} else if !retry.wait(ctx) {
+			return exit.Hint(fmt.Errorf("the allocation has ended, or this node cannot see its plan: %w", err),
+				"BERTH_STATE_DIR must be a folder that the login node and the compute nodes share")
+		}
+	}
+}
+
+// unwanted says why a job that has just started should leave, if it should. A twin leaves a gap to fill.
+func unwanted(own label.Job, jobs []label.Job, p plan) (why string, twin bool) {
+	if !own.Started() {
+		return "it is " + own.State, false
+	}
+	if first, found := sameSlot(own, jobs); found {
+		return fmt.Sprintf("another command submitted %v at the same moment", first.Run), false
+	}
+	held := nodeNames(jobs[:slices.IndexFunc(jobs, func(job label.Job) bool { return job.ID() == own.ID() })])
+	if len(held) >= p.MaxNodes {
+		return "the allocation has its " + text.Count(p.MaxNodes, "node"), false
+	}
+	if !slices.ContainsFunc(own.NodeNames(), func(name string) bool { return !slices.Contains(held, name) }) {
+		return "the allocation has " + hostlist.Fold(own.NodeNames()) + " already", true
+	}
+	return "", false
+}
+
+// sameSlot finds an earlier job that was submitted for the same gap. One that has been requeued has lost its claim.
+func sameSlot(own label.Job, jobs []label.Job) (label.Job, bool) {
+	for _, job := range jobs {
+		if own.Slot != label.Extra && job.Slot == own.Slot && label.CompareIDs(job.ID(), own.ID()) < 0 &&
+			(job.Started() || job.Waiting()) && job.Restart == 0 {
+			return job, true
+		}
+	}
+	return label.Job{}, false
+}
+
+var errAgentsLost = errors.New("lost this job's first agent")
+
+// serve holds one life of the job's agents. It returns nil when they need starting again.
+func (h *holder) serve(job context.Context) error {
+	agents, err := fleet.Open(job, fleet.Selection{Scheduler: h.sched}, fleet.Shared)
+	if errors.Is(err, scheduler.ErrUnavailable) {
+		h.logf("trying again: %v", err)
+		sleep(job, planPatience)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer agents.Close()
+	connection, err := agents.Nodes[0].Connect(job)
+	if err != nil {
+		return fmt.Errorf("%s: %w", agents.Nodes[0].Name, err)
+	}
+	ctx, lose := context.WithCancelCause(job)
+	defer lose(nil)
+	go func() {
+		_ = connection.Wait()
+		lose(errAgentsLost)
+	}()
+	h.logf("holding %s", hostlist.Fold(fleet.Names(agents.Nodes)))
+
+	defer os.Remove(h.folder.Path(h.own.Mark(label.Ready)))
+	announce := sync.OnceFunc(func() {
+		if err := h.folder.Create(h.own.Mark(label.Ready), nil); err != nil && !errors.Is(err, fs.ErrExist) {
+			lose(err)
+		}
+	})
+	defer time.AfterFunc(loanPatience, announce).Stop()
+	if h.follow(ctx, agents.Rosters[0], announce) {
+		announce()
+		k := newKeeper(h)
+		if k.run(ctx); job.Err() != nil {
+			k.endAll(context.WithoutCancel(job))
+		}
+	}
+	if err := context.Cause(ctx); !errors.Is(err, errAgentsLost) {
+		return err
+	}
+	h.logf("%v; starting the agents again", errAgentsLost)
+	sleep(job, time.Second)
+	return nil
+}
+
+// follow lends this job's nodes to each head in turn. It reports true once this job is the head.
+func (h *holder) follow(ctx context.Context, roster remote.Roster, announce func()) bool {
+	retry := backoff{first: 250 * time.Millisecond, longest: time.Minute}
+	for h.known[0].ID() != h.own.ID() {
+		if own, ok := h.published(h.own); ok {
+			roster = own.Roster // it may have been revised
+		}
+		if head, ok := h.published(h.known[0]); ok {
+			theirs := fleet.FromRosters(h.sched, head.Roster)
+			_ = client.Lend(ctx, theirs.Nodes[0], ray.Loan{Roster: roster, Standing: true}, func() {
+				announce()
+				retry.reset()
+			})
+			theirs.Close()
+		}
+		if !retry.wait(ctx) {
+			return false
+		}
+		if jobs, err := h.jobs(ctx); err == nil && len(label.Those(jobs, label.Job.Started)) > 0 {
+			h.known = jobs
+		}
+	}
+	return true
+}
