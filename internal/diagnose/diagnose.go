@@ -39,6 +39,8 @@ var causes = sync.OnceValue(func() []Cause {
 			"Ray hit the limit on processes and threads",
 			"lower --num-cpus or set OMP_NUM_THREADS=1; 'berth-ray check' shows the limit"),
 		cause(`SIGBUS|Bus error`, "/dev/shm filled up under the object store", "lower --object-store-memory"),
+		cause(`(CUDA|HIP) out of memory|CUDA error: out of memory`, "a GPU's memory ran out",
+			"use a smaller batch or model, or put fewer tasks on each GPU"),
 		cause(`OutOfMemoryError|MemoryError|std::bad_alloc|Cannot allocate memory|oom-kill`, "memory ran out",
 			"ask for more memory, or run fewer tasks at once"),
 		cause(`AF_UNIX path length`, "a socket's path is too long", "use berth's --temp-dir in place of Ray's"),
@@ -55,6 +57,10 @@ var causes = sync.OnceValue(func() []Cause {
 			"install \"ray[default]\"; 'berth-ray check' shows the limits that can stop it"),
 		cause(`Failed to connect to (the )?GCS|Could not read '.*' from GCS|Unable to connect to GCS`, "the node cannot reach the head",
 			"'berth-ray check' tests the network; --iface chooses another"),
+		cause(`marked (as )?dead because|NodeDiedError`, "a node died, or was too busy to answer the head",
+			"see that node's raylet.out and cgroup.txt in the archive of berth-dump; lower --num-cpus if it was overloaded"),
+		cause(`SIGSEGV|SIGILL|Segmentation fault|Illegal instruction`, "a process crashed in native code",
+			"its .err file has the stack; check that compiled packages suit these nodes"),
 	}
 })
 

@@ -58,6 +58,9 @@ func (m manifest) summary() string {
 		p.linef("Likely cause: %s", cause.Name)
 		p.linef("  %s: %s", place(evidence), evidence.Text)
 		p.linef("  fix: %s", cause.Fix)
+	} else if own := slices.IndexFunc(logged, func(group findings.Group) bool { return group.File == collect.JobLogName }); own >= 0 {
+		p.linef("Likely cause: an error in the program")
+		p.linef("  %s: %s", place(logged[own]), logged[own].Text)
 	} else if len(logged) > 0 {
 		p.linef("Likely cause: none that berth knows; begin with the earliest error.")
 	}

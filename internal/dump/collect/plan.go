@@ -20,8 +20,9 @@ import (
 
 const (
 	// LogsDir is the folder of logs, in a session and in the archive.
-	LogsDir    = "logs"
-	jobLogName = "job-output.log"
+	LogsDir = "logs"
+	// JobLogName is the job's output in the archive.
+	JobLogName = "job-output.log"
 	// A file is left out sooner than cut to less than leastBytes.
 	leastBytes = 8 << 10
 	// entryBytes is the most that tar adds to a file with a long name.
@@ -35,7 +36,7 @@ const (
 // keyFiles and then lesserFiles order files by their names in the archive, the most useful first.
 var (
 	keyFiles = []string{
-		scratch.NodeFile, scratch.StartLog, jobLogName, "logs/raylet.err", "logs/gcs_server.err", "logs/raylet.out",
+		scratch.NodeFile, scratch.StartLog, JobLogName, "logs/raylet.err", "logs/gcs_server.err", "logs/raylet.out",
 		"logs/gcs_server.out", "logs/debug_state*", "logs/*agent.log",
 	}
 	lesserFiles = []string{
@@ -80,7 +81,7 @@ func (c *collector) plan() ([]log, error) {
 	}{
 		{RayNode, scratch.NodeFile, filepath.Join(c.folder.Path, scratch.NodeFile)},
 		{Logs, scratch.StartLog, filepath.Join(c.folder.Path, scratch.StartLog)},
-		{Logs, jobLogName, c.JobLog},
+		{Logs, JobLogName, c.JobLog},
 	} {
 		if info, err := os.Stat(own.path); c.Has(own.part) && filepath.IsAbs(own.path) && err == nil && info.Mode().IsRegular() {
 			logs = append(logs, newLog(own.name, info.Size(), func() (*os.File, error) { return os.OpenFile(own.path, readFlags, 0) }))

@@ -15,7 +15,9 @@ type Group struct {
 	Nodes []string
 }
 
-func earlier(a, b Finding) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Text, b.Text)) }
+func earlier(a, b Finding) int {
+	return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.File, b.File), cmp.Compare(a.Offset, b.Offset))
+}
 
 // Merge groups the findings of several nodes, the earliest first.
 func Merge(byNode map[string][]Finding) []Group {

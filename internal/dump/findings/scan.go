@@ -27,7 +27,8 @@ const (
 
 // A Finding is an error on a node.
 type Finding struct {
-	File string
+	File   string
+	Offset int64
 	// Time is the file's last change, and Rough is set, if the line has none.
 	Time  time.Time
 	Rough bool
@@ -46,7 +47,7 @@ var (
 	})
 	colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m") })
 	// harmless errors are in the logs of clusters that work.
-	harmless = []string{"metrics exporter", "event+metrics exporter", "Failed to export metrics"}
+	harmless = []string{"metrics exporter", "Failed to export metrics"}
 )
 
 // A Scanner gathers one node's findings.
@@ -97,7 +98,7 @@ func (s *Scanner) consider(line []byte, offset int64) {
 	if slices.ContainsFunc(harmless, func(part string) bool { return strings.Contains(text, part) }) {
 		return
 	}
-	found := Finding{File: s.file, Time: when, Text: text}
+	found := Finding{File: s.file, Offset: offset, Time: when, Text: text}
 	switch {
 	case !when.IsZero():
 		s.last, s.lastOffset = when, offset

@@ -87,6 +87,9 @@ func (s *Secrets) Text(text string) string {
 // Mask overwrites each secret with asterisks, so that a file keeps its size and its lines.
 func (s *Secrets) Mask(text []byte) {
 	for _, secret := range s.find(text) {
+		if string(text[secret.start:secret.end]) == Removed {
+			continue
+		}
 		for i := secret.start; i < secret.end; i++ {
 			if text[i] != '\n' {
 				text[i] = '*'
