@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/berth-hpc/berth/internal/agent"
-	"github.com/berth-hpc/berth/internal/dump/collect"
 	"github.com/berth-hpc/berth/internal/alloc/activity"
+	"github.com/berth-hpc/berth/internal/dump/collect"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
 	"github.com/berth-hpc/berth/internal/stage"
