@@ -132,11 +132,14 @@ var (
 
 	// jobVariables are what a step's task knows truly about the whole job.
 	jobVariables = []string{
-		"SLURM_JOB_ID=", "SLURM_JOBID=", "SLURM_JOB_NAME=", "SLURM_JOB_NODELIST=", "SLURM_JOB_PARTITION=",
+		"SLURM_JOB_ID=", "SLURM_JOBID=", "SLURM_JOB_NAME=", "SLURM_JOB_PARTITION=",
 		"SLURM_JOB_USER=", "SLURM_JOB_UID=", "SLURM_JOB_ACCOUNT=", "SLURM_RESTART_COUNT=", "SLURM_CLUSTER_NAME=",
 		"SLURM_CONF=", "TMPDIR=",
 	}
 )
+
+// wholeJobNodes is set by Launch, because srun narrows SLURM_JOB_NODELIST to its step's nodes.
+const wholeJobNodes = "BERTH_JOB_NODELIST"
 
 // NodeEnv keeps the caller's Slurm variables only if the caller is in the task's job.
 func (Scheduler) NodeEnv(caller, task []string) []string {
@@ -144,6 +147,9 @@ func (Scheduler) NodeEnv(caller, task []string) []string {
 	wanted := nodeVariables
 	if lookup(caller, "SLURM_JOB_ID") != lookup(task, "SLURM_JOB_ID") {
 		env, wanted = withoutPrefixes(env, "SLURM_", "TMPDIR="), slices.Concat(nodeVariables, jobVariables)
+		if nodes := lookup(task, wholeJobNodes); nodes != "" {
+			env = append(env, "SLURM_JOB_NODELIST="+nodes)
+		}
 	}
 	for _, variable := range task {
 		if hasPrefix(variable, wanted) {

@@ -14,7 +14,7 @@ import (
 // Launch runs one srun for each group of nodes that have the same component and number of GPUs.
 func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Task) (scheduler.Step, error) {
 	// The tasks need these two to know their run, and srun takes neither for an option.
-	env := append(outsideAnyJob(), "SLURM_CLUSTER_NAME="+job.Cluster)
+	env := append(outsideAnyJob(), "SLURM_CLUSTER_NAME="+job.Cluster, wholeJobNodes+"="+hostlist.Fold(job.NodeNames()))
 	if job.Restart > 0 {
 		env = append(env, "SLURM_RESTART_COUNT="+strconv.Itoa(job.Restart))
 	}

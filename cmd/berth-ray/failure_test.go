@@ -33,7 +33,7 @@ func TestAFailedStartNamesTheNodeAndTheCause(t *testing.T) {
 	cluster := testcluster.Use(t)
 	alice := cluster.User("alice")
 	job := sleeper(alice, "-w n01,n02 -c2 --mem=1G")
-	run := "berth-ray run --job " + job.ID
+	run := "berth-ray run --dump never --job " + job.ID
 	alice.Run(run+" -- true").Exits(125).Says("n01: too little memory", "1.5 GB", "--mem=2G")
 	run += " --no-dashboard "
 	alice.Run(run + `--setup '[ $SLURMD_NODENAME = n01 ] || PATH=/usr/bin:/bin' -- true`).Exits(125).Says("n02: there is no ray on PATH")
@@ -87,7 +87,7 @@ try:
 except ray.exceptions.RayError:
     print("working", flush=True)
 time.sleep(1000)`)
-	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+"--max-worker-restarts 1 -- python hog.py")
+	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+"--dump never --max-worker-restarts 1 -- python hog.py")
 	job.Await("working").Await("n02: out of memory: the kernel killed a process (the job's limit on this node is 1.5 GiB)")
 	cluster.On("n03", "pkill -KILL -x raylet").OK()
 	job.Await("n03: restarting its worker (1 of 1)").Await("n03 joined the Ray cluster")
@@ -102,7 +102,7 @@ time.sleep(1000)`)
 func TestCrashedNodesEndTheRunBelowMinNodes(t *testing.T) {
 	cluster := testcluster.Use(t)
 	alice := cluster.User("alice")
-	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+`--min-nodes 2 -- bash -c 'echo working; sleep infinity'
+	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+`--dump never --min-nodes 2 -- bash -c 'echo working; sleep infinity'
 		echo "exit $?"`).Await("working")
 	cluster.Crash("n03")
 	job.Await("going on with 2 nodes, without n03: its agent stopped answering")

@@ -40,7 +40,7 @@ func awaitClean(t *testing.T, cluster *testcluster.Cluster, users ...*testcluste
 		return left == ""
 	})
 	for _, user := range users {
-		if entries := decode[[]json.RawMessage](t, user.Run("berth-head list --json").OK().Stdout); len(entries) > 0 {
+		if entries := decode[struct{ Entries []json.RawMessage }](t, user.Run("berth-head list --json").OK().Stdout).Entries; len(entries) > 0 {
 			t.Errorf("the registry still has %s", entries)
 		}
 	}

@@ -67,7 +67,7 @@ json.dump([{"node": n["NodeName"], "labels": n["Labels"], "resources": {k: int(v
 names = "VLLM_HOST_IP NCCL_SOCKET_IFNAME GLOO_SOCKET_IFNAME FROM_SETUP SLURM_NTASKS SLURM_PROCID ROCR_VISIBLE_DEVICES".split()
 print("worker", on("n02", lambda: [os.environ.get(name) for name in names]), "driver", os.environ["FROM_SETUP"], os.environ["no_proxy"])
 print("soft is hard", on("n02", lambda: len(set(resource.getrlimit(resource.RLIMIT_NOFILE))) == 1))
-print("gpus", ray.get(ray.remote(lambda: os.environ["CUDA_VISIBLE_DEVICES"]).options(num_gpus=2).remote()))
+print("gpus", ray.get(ray.remote(lambda: sorted(os.environ["CUDA_VISIBLE_DEVICES"].split(","))).options(num_gpus=2).remote()))
 print("temp", on("n02", lambda: os.path.realpath(os.environ["RAY_TMPDIR"])).split("/")[-2])
 def spill():
     kept = [ray.put(numpy.zeros(30_000_000, "uint8")) for _ in range(6)]
@@ -84,7 +84,7 @@ print("spilled", on("n02", spill))`)
 		berth-ray resources --json "$@" >berth.json && berth-ray run "$@" -- python nodes.py`).Wait().OK().Says(
 		"n[01-03]: RAY_OVERRIDE_RESOURCES sets licence to 5, over a flag", "RAY_OVERRIDE_LABELS sets zone to b",
 		"worker ['10.78.1.3', '=ib0', 'ib0', 'n02', None, None, None] driver n01 10.78.1.2,10.78.1.3,", "soft is hard True",
-		"gpus 0,1", "temp "+temp, "spilled 30000000")
+		"gpus ['0', '1']", "temp "+temp, "spilled 30000000")
 	printed, reported := decode[[]resources.Resolved](t, alice.Read("berth.json")), decode[[]resources.Resolved](t, alice.Read("ray.json"))
 	for i := range printed {
 		printed[i].Sources, printed[i].Warnings = nil, nil

@@ -36,6 +36,7 @@ func TestAProgramBehavesAsIfItRanAlone(t *testing.T) {
 	alice := cluster.User("alice")
 	alice.Write("plain", "echo no shebang")
 	job := alice.Submit(small+"-N1", `
+		export SLURM_RESTART_COUNT=2 # as in a job that a requeued one submitted
 		berth-ray start --no-dashboard
 		printf 'first\nsecond\n' >input
 		{ berth-ray run -- bash -c 'read -r line; echo "it read $line"'; read -r line; echo "the script read $line"; } <input

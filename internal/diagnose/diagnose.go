@@ -38,7 +38,7 @@ var causes = sync.OnceValue(func() []Cause {
 		cause(`can't start new thread|pthread_create.*(failed|Resource temporarily)|thread: Resource temporarily unavailable|fork: retry`,
 			"Ray hit the limit on processes and threads",
 			"lower --num-cpus or set OMP_NUM_THREADS=1; 'berth-ray check' shows the limit"),
-		cause(`SIGBUS|Bus error`, "/dev/shm filled up under the object store", "lower --object-store-memory"),
+		cause(`SIGBUS received|Bus error`, "/dev/shm filled up under the object store", "lower --object-store-memory"),
 		cause(`(CUDA|HIP) out of memory|CUDA error: out of memory`, "a GPU's memory ran out",
 			"use a smaller batch or model, or put fewer tasks on each GPU"),
 		cause(`OutOfMemoryError|MemoryError|std::bad_alloc|Cannot allocate memory|oom-kill`, "memory ran out",

@@ -22,7 +22,9 @@ func TestOnlyPortsAndSlowStartsAreWorthAnotherTry(t *testing.T) {
 			t.Errorf("%s: got %+v", line, cause)
 		}
 	}
-	if cause, known := Line("Ray runtime started."); known {
-		t.Errorf("a sound line shows %q", cause.Name)
+	for _, line := range []string{"Ray runtime started.", "Possible reasons include: (2) Invalid memory access from Raylet causing SIGSEGV or SIGBUS"} {
+		if cause, known := Line(line); known {
+			t.Errorf("%q shows %q", line, cause.Name)
+		}
 	}
 }

@@ -100,7 +100,7 @@ func Withdraw(p remote.Publication) {
 func find(ctx context.Context, sched scheduler.Scheduler, folder state.Jobs, cluster string, id scheduler.JobID) (*Fleet, int, error) {
 	file := newest(folder, cluster, id)
 	generation := generationOf(file)
-	if here, err := sched.Current(); generation == 0 || err == nil && here.Job == id && here.Restart != file.Run.Restart {
+	if generation == 0 || isEarlierRun(ctx, sched, file.Run) {
 		return nil, generation, nil
 	}
 	published, ok := Published(folder, cluster, id)
@@ -118,6 +118,16 @@ func find(ctx context.Context, sched scheduler.Scheduler, folder state.Jobs, clu
 		return nil, generation, err
 	}
 	return f, generation, nil
+}
+
+// isEarlierRun spares a requeued job the wait for its last run's nodes, which may be down. The environment alone
+// cannot say, because a job inherits the restart count of the job that submitted it.
+func isEarlierRun(ctx context.Context, sched scheduler.Scheduler, run scheduler.Run) bool {
+	if here, err := sched.Current(); err != nil || here.Job != run.Job || here.Restart == run.Restart {
+		return false
+	}
+	job, err := sched.Describe(ctx, run.Job)
+	return err == nil && job.Restart != run.Restart
 }
 
 // answers reports whether a published fleet lives. If its head is silent, the roster tells a head that has ended,

@@ -62,15 +62,21 @@ func family() map[int][]procfs.ProcStat {
 	return children
 }
 
+func isZombie(p procfs.ProcStat) bool { return p.State == "Z" && p.NumThreads <= 1 }
+
 // descendants lists the living processes below those children of this process that match.
 func descendants(match func(procfs.ProcStat) bool) []procfs.ProcStat {
+	return slices.DeleteFunc(livingAndDead(match), isZombie)
+}
+
+func livingAndDead(match func(procfs.ProcStat) bool) []procfs.ProcStat {
 	children := family()
 	found := slices.DeleteFunc(children[os.Getpid()], func(child procfs.ProcStat) bool { return !match(child) })
 	for i := 0; i < len(found); i++ {
 		found = append(found, children[found[i].PID]...)
 		delete(children, found[i].PID) // ids reused during the scan could form a loop
 	}
-	return slices.DeleteFunc(found, func(p procfs.ProcStat) bool { return p.State == "Z" && p.NumThreads <= 1 })
+	return found
 }
 
 func (p *Process) owns(child procfs.ProcStat) bool {
@@ -87,6 +93,11 @@ func (p *Process) owns(child procfs.ProcStat) bool {
 
 // Tree lists the process and its living descendants. Orphans are among them after [Adopt].
 func (p *Process) Tree() []procfs.ProcStat { return descendants(p.owns) }
+
+// Unreaped lists the descendants that have ended and whose parents have not noticed.
+func (p *Process) Unreaped() []procfs.ProcStat {
+	return slices.DeleteFunc(livingAndDead(p.owns), func(p procfs.ProcStat) bool { return !isZombie(p) })
+}
 
 // End sends SIGTERM to the whole tree, and SIGKILL to what remains when grace is done.
 func (p *Process) End(grace context.Context) { end(grace, p.owns) }

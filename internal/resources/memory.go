@@ -35,6 +35,12 @@ func overheadOf(place Place) overhead {
 	return overhead{"worker", 250 * mebibyte, 512 * mebibyte, "0.5 GB", "ask for --mem=1G or more"}
 }
 
+// LeastMemory is the smallest round request per node with which a cluster starts.
+func LeastMemory(dashboard bool) int64 {
+	const step = 256 * mebibyte
+	return (overheadOf(Place{Head: true, Dashboard: dashboard}).least + step - 1) / step * step
+}
+
 func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
 
 func (r *Resolved) addMemory(place Place, machine Machine) error {

@@ -103,8 +103,9 @@ func (s *Summary) Headlines() []string {
 	return lines
 }
 
-// Brief is a few lines for a job's log, fit for a terminal. If nothing was sampled it has only the reasons.
-func (s *Summary) Brief() []string {
+// Brief is a few lines for a job's log, fit for a terminal. If nothing was sampled it has only the reasons. It never
+// suggests less memory than leastMemory.
+func (s *Summary) Brief(leastMemory int64) []string {
 	var lines []string
 	if headlines := s.Headlines(); len(headlines) > 0 {
 		lines = append(lines, fmt.Sprintf("used in %s on %s: %s", Span(s.Seconds), text.Count(len(s.Nodes), "node"), strings.Join(headlines, "; ")))
@@ -115,7 +116,11 @@ func (s *Summary) Brief() []string {
 		caveats = slices.DeleteFunc(caveats, func(caveat string) bool { return strings.Contains(caveat, "GPU figures") })
 	}
 	lines = slices.Concat(lines, findings[:min(len(findings), mostFindings)], caveats[:min(len(caveats), mostCaveats)])
-	if prefix, options := backend.Directives(s.Fit()); len(options) > 0 && s.InJob() {
+	fit := s.Fit()
+	if fit.MemoryBytes > 0 {
+		fit.MemoryBytes = max(fit.MemoryBytes, leastMemory)
+	}
+	if prefix, options := backend.Directives(fit); len(options) > 0 && s.InJob() {
 		lines = append(lines, "would fit next time: "+prefix+" "+strings.Join(options, " "))
 	}
 	for i, line := range lines {

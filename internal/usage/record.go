@@ -62,7 +62,7 @@ func (r Recording) Run(ctx context.Context, nodes []*fleet.Node) error {
 		err = r.wait(ctx, signals, jobEnded, recorder.Over())
 	}
 	summary, fileErr := recorder.Stop(exitCode)
-	for _, line := range summary.Brief() {
+	for _, line := range summary.Brief(0) {
 		r.Logf("%s", line)
 	}
 	switch lost := summary.lost(); {

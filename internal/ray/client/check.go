@@ -11,6 +11,7 @@ import (
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/heads"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/state"
@@ -62,9 +63,13 @@ func Check(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	registry, err := heads.Dir(c.Flags.String("registry"), nodes.Nodes[0].Run.Cluster)
+	if registry == "" { // any other error shows again as a finding
+		return err
+	}
 	var all results
 	probes := map[string]string{}
-	for name, dir := range map[string]string{"state folder": stateRoot, "registry": w.Registry} {
+	for name, dir := range map[string]string{"state folder": stateRoot, "registry": registry} {
 		probe, err := makeProbe(dir)
 		if err != nil {
 			all.add(c.Scheduler.NodeName(), node.Failure(name, err, "use a writable, shared folder that has hard links: BERTH_STATE_DIR, --registry"))

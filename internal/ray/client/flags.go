@@ -10,7 +10,6 @@ import (
 
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
-	"github.com/berth-hpc/berth/internal/heads"
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/resources"
@@ -93,9 +92,5 @@ func wish(c *cli.Context) (w ray.Wish, err error) {
 	if w.Caller, err = remote.ThisCaller(); err != nil {
 		return w, fmt.Errorf("find the current folder: %w", err)
 	}
-	cluster, err := c.Scheduler.Cluster(c)
-	if err == nil {
-		w.Registry, err = heads.Dir(c.Flags.String("registry"), cluster)
-	}
-	return w, err
+	return w, nil
 }

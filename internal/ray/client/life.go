@@ -10,19 +10,25 @@ import (
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/heads"
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/remote"
 )
 
 // openForStart publishes the job's agents, so that later commands find the cluster.
-func openForStart(c *cli.Context, given ray.Given) (*fleet.Fleet, error) {
+func openForStart(c *cli.Context, w *ray.Wish) (*fleet.Fleet, error) {
 	nodes, err := fleet.OpenSelected(c, fleet.Shared)
 	if err != nil {
 		return nil, err
 	}
-	if settings, _ := given.Settings(); settings.MinNodes > len(nodes.Nodes) {
+	if settings, _ := w.Given.Settings(); settings.MinNodes > len(nodes.Nodes) {
 		nodes.Close()
 		return nil, c.Usagef("--min-nodes is %d, but the job has only %d", settings.MinNodes, len(nodes.Nodes))
+	}
+	// A start never fails because the registry cannot be written.
+	if w.Registry, err = heads.Dir(c.Flags.String("registry"), nodes.Nodes[0].Run.Cluster); exit.CodeOf(err, exit.Failed) == exit.Usage {
+		nodes.Close()
+		return nil, err
 	}
 	return nodes, nil
 }
@@ -33,7 +39,7 @@ func Start(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := openForStart(c, w.Given)
+	nodes, err := openForStart(c, &w)
 	if err == nil {
 		defer nodes.Close()
 		err = await(c, nodes.Nodes[0], ray.Start, w)

@@ -70,7 +70,7 @@ func Run(c *cli.Context) error {
 	// A signal that the caller ignores, as nohup does, stays ignored.
 	signals := make(chan os.Signal, len(remote.Relayed))
 	signal.Notify(signals, slices.DeleteFunc(slices.Clone(remote.Relayed), signal.Ignored)...)
-	nodes, err := openUnlessSignalled(c, request.Given, signals)
+	nodes, err := openUnlessSignalled(c, &request.Wish, signals)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func Run(c *cli.Context) error {
 	return err
 }
 
-func openUnlessSignalled(c *cli.Context, given ray.Given, signals <-chan os.Signal) (*fleet.Fleet, error) {
+func openUnlessSignalled(c *cli.Context, w *ray.Wish, signals <-chan os.Signal) (*fleet.Fleet, error) {
 	ctx, cancel := context.WithCancel(c.Context)
 	opening := *c
 	opening.Context = ctx
@@ -118,7 +118,7 @@ func openUnlessSignalled(c *cli.Context, given ray.Given, signals <-chan os.Sign
 	opened := make(chan error, 1)
 	go func() {
 		var err error
-		nodes, err = openForStart(&opening, given)
+		nodes, err = openForStart(&opening, w)
 		opened <- err
 	}()
 	select {

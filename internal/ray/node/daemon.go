@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"os"
@@ -33,19 +32,18 @@ const (
 type daemon struct {
 	*proc.Process
 	attempt int
-	since   time.Time
 	ports   Ports
 	lock    net.Listener
 	// joined is closed when Ray says so, and logged when it has no more to say.
 	joined, logged chan struct{}
-	logOffset      int64
+	logSizes       map[string]int64
 	hush           bool
 	// vital maps the processes without which the node is dead to their names.
 	vital map[int]string
 }
 
 func (n *node) startDaemon(order Order) (*daemon, []string, error) {
-	d := &daemon{attempt: order.Attempt, since: time.Now(), joined: make(chan struct{}), logged: make(chan struct{})}
+	d := &daemon{attempt: order.Attempt, logSizes: n.logSizes(), joined: make(chan struct{}), logged: make(chan struct{})}
 	var err error
 	if d.ports, d.lock, err = takePorts(candidates(ephemeralRange(), n.instance, order.Attempt-1)); err != nil {
 		return nil, nil, err
@@ -74,7 +72,6 @@ func (d *daemon) start(spec proc.Spec, logPath string) error {
 	if err != nil {
 		return err
 	}
-	d.logOffset, _ = log.Seek(0, io.SeekEnd)
 	output, input, err := os.Pipe()
 	if err == nil {
 		defer input.Close()
@@ -139,12 +136,14 @@ func (d *daemon) awaitListening(ctx context.Context, address netip.Addr) {
 	}
 }
 
+var vitalNames = []string{"raylet", "gcs_server"}
+
 // findVital is needed because "ray start --block" goes on blocking when a raylet exits with 0.
 func (d *daemon) findVital() []int {
 	d.vital = map[int]string{d.PID(): "ray start"}
 	pids := []int{d.PID()}
 	for _, process := range d.Tree() {
-		if process.Comm == "raylet" || process.Comm == "gcs_server" {
+		if slices.Contains(vitalNames, process.Comm) {
 			d.vital[process.PID], pids = process.Comm, append(pids, process.PID)
 		}
 	}
@@ -153,6 +152,13 @@ func (d *daemon) findVital() []int {
 
 // missing names a vital process that has ended, or returns "".
 func (d *daemon) missing() string {
+	if d.vital == nil { // "ray start" would wait half a minute for a raylet that has died
+		for _, process := range d.Unreaped() {
+			if slices.Contains(vitalNames, process.Comm) {
+				return process.Comm
+			}
+		}
+	}
 	for pid, name := range d.vital {
 		if pid != d.PID() && !Lives(pid) {
 			return name

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,8 +30,14 @@ func (n *node) explain(d *daemon, how string) *Death {
 	case <-d.logged:
 	case <-time.After(time.Second):
 	}
-	own := tail(filepath.Join(n.lease.Path, scratch.StartLog), d.logOffset)
-	others := logLines(filepath.Join(n.lease.Path, scratch.RayDir, "session_latest", "logs"), d.since)
+	var own, others []string
+	for _, path := range n.logFiles() {
+		if lines := tail(path, d.logSizes[path]); filepath.Base(path) == scratch.StartLog {
+			own = lines
+		} else {
+			others = append(others, lines...)
+		}
+	}
 	cause, shown := diagnose.Lines(slices.Concat(own, others))
 	err := errors.New(how + quote(last(slices.Concat(errorLines(others), last(meaningful(own))))))
 	switch {
@@ -45,18 +50,25 @@ func (n *node) explain(d *daemon, how string) *Death {
 	return &Death{exit.Describe(err), cause.Transient}
 }
 
-// logLines returns the ends of the logs of the processes that a node depends on.
-func logLines(dir string, since time.Time) []string {
-	var lines []string
+// logFiles lists the logs of the processes that a node depends on.
+func (n *node) logFiles() []string {
+	paths := []string{filepath.Join(n.lease.Path, scratch.StartLog)}
 	for _, pattern := range []string{"gcs_server*", "raylet*", "dashboard_agent*", "runtime_env_agent*"} {
-		names, _ := fs.Glob(os.DirFS(dir), pattern)
-		for _, name := range names {
-			if info, err := os.Stat(filepath.Join(dir, name)); err == nil && !info.ModTime().Before(since) {
-				lines = append(lines, tail(filepath.Join(dir, name), 0)...)
-			}
+		matches, _ := filepath.Glob(filepath.Join(n.lease.Path, scratch.RayDir, "session_[0-9]*", "logs", pattern))
+		paths = append(paths, matches...)
+	}
+	return paths
+}
+
+// logSizes tells where the lines of earlier starts end.
+func (n *node) logSizes() map[string]int64 {
+	sizes := map[string]int64{}
+	for _, path := range n.logFiles() {
+		if info, err := os.Stat(path); err == nil {
+			sizes[path] = info.Size()
 		}
 	}
-	return lines
+	return sizes
 }
 
 // tail returns a file's last lines after an offset, each with the file's name.
@@ -99,7 +111,11 @@ func lastLines(text string) []string { return last(nonBlank(text)) }
 func quote(lines []string) string {
 	var quoted strings.Builder
 	for _, line := range lines {
-		fmt.Fprintf(&quoted, "\n  | %.*s", maxLineLength, line)
+		// Ray begins its fatal errors with a paragraph of apology, so the cause is at the end.
+		if runes := []rune(line); len(runes) > maxLineLength {
+			line = string(runes[:maxLineLength/4]) + " ... " + string(runes[len(runes)-maxLineLength*3/4:])
+		}
+		quoted.WriteString("\n  | " + line)
 	}
 	return quoted.String()
 }

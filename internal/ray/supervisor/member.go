@@ -163,7 +163,7 @@ func (c *cluster) died(m *member, death node.Death) {
 		m.state = ray.Gone
 	case !isUp && death.Transient && m.restarts < startRetries:
 		m.restarts++
-		c.log.tellf("%s: trying again: %w", m.Name, err)
+		c.log.tellf("%s: trying again: %s", m.Name, err.Error()) // its hint is for a last failure
 		c.order(m)
 	case isUp && !isHead && !c.jobIsEnding() && m.restarts < c.settings.WorkerRestarts:
 		m.restarts++

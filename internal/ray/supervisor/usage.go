@@ -6,12 +6,14 @@ import (
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/resources"
 	"github.com/berth-hpc/berth/internal/usage"
 )
 
 // measured samples the job's nodes during work, and then tells the user what they used. It has connections of its
 // own, so that nothing it does can reach Ray's.
 func (p *program) measured(work func() error) error {
+	startsCluster := !isClosed(p.up)
 	own := fleet.FromRosters(p.agent.Scheduler, p.led.Roster)
 	defer own.Close()
 	path := p.Record
@@ -24,8 +26,10 @@ func (p *program) measured(work func() error) error {
 	}
 	err = work()
 	summary, fileErr := recorder.Stop(usage.Known(exit.CodeOf(err, exit.Internal)))
-	if p.process != nil {
-		for _, line := range summary.Brief() {
+	// A script that runs many short programs on a standing cluster wants their output alone.
+	const worthASummary = 30
+	if p.process != nil && (startsCluster || p.Record != "" || summary.Seconds >= worthASummary) {
+		for _, line := range summary.Brief(resources.LeastMemory(!p.settings.NoDashboard)) {
 			p.log.tellf("%s", line)
 		}
 	}
