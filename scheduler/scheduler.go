@@ -96,6 +96,8 @@ type Step interface {
 	Done() <-chan struct{}
 	// Messages returns what the launcher and the tasks wrote to stderr.
 	Messages() string
+	// Refusals gives the reason for each node on which, by the launcher's word so far, the task failed.
+	Refusals() map[string]string
 	// Kill ends the tasks with no chance to clean up.
 	Kill()
 }

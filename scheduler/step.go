@@ -78,6 +78,9 @@ func (s *step) Messages() string {
 	return strings.TrimSpace(string(text))
 }
 
+// Refusals is left to a backend that can read its launcher's messages.
+func (s *step) Refusals() map[string]string { return nil }
+
 func (s *step) Kill() {
 	for _, launcher := range s.launchers {
 		_ = launcher.Process.Kill()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 
@@ -27,7 +28,35 @@ func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Tas
 	if len(sruns) == 0 {
 		return nil, fmt.Errorf("%v has no nodes to run on", job.Run)
 	}
-	return scheduler.StartStep(sruns...)
+	started, err := scheduler.StartStep(sruns...)
+	if err != nil {
+		return nil, err
+	}
+	return step{started}, nil
+}
+
+type step struct{ scheduler.Step }
+
+var (
+	launchFailure = regexp.MustCompile(`Task launch for \S+ failed on node (\S+): (.*)`)
+	taskFailure   = regexp.MustCompile(`error: (\S+): tasks? [0-9,-]+: Exited with exit code`)
+)
+
+func (s step) Refusals() map[string]string { return refusals(s.Messages()) }
+
+// refusals does not blame the nodes whose tasks srun itself killed.
+func refusals(messages string) map[string]string {
+	reasons := map[string]string{}
+	for _, match := range taskFailure.FindAllStringSubmatch(messages, -1) {
+		names, _ := hostlist.Expand(match[1])
+		for _, name := range names {
+			reasons[name] = messages // only the task's own words say why
+		}
+	}
+	for _, match := range launchFailure.FindAllStringSubmatch(messages, -1) {
+		reasons[match[1]] = "Slurm could not launch it: " + match[2]
+	}
+	return reasons
 }
 
 type shape struct{ group, gpus int }
