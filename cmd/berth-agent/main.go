@@ -24,6 +24,7 @@ const usage = `berth-agent runs on a job's nodes. berth's other commands start i
   berth-agent serve SCHEDULER   be the node's SSH server, as a task of a step
   berth-agent call SERVICE      serve one call on stdin and stdout, under sshd
   berth-agent gpu               read the GPUs for the agent that started it
+  berth-agent relay             carry connections to the agents on stdin and stdout, as a task of a step
   berth-agent --version`
 
 // The agent reads no settings: all that it needs comes with each call.
@@ -51,6 +52,8 @@ func run(args []string) error {
 		return agent.New(scheduler.Local{}, services()...).ServeOnce(ctx, operand).Err()
 	case verb == gpu.Verb && len(args) == 1:
 		return driver.Serve(os.Stdin, os.Stdout)
+	case verb == "relay" && len(args) == 1:
+		return agent.Relay(os.Stdin, os.Stdout)
 	case verb == "--version" || verb == "-v":
 		fmt.Println("berth-agent version", version.String())
 	case verb == "--help" || verb == "-h":

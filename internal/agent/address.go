@@ -7,9 +7,17 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/netif"
 )
 
 const resolveTime = 3 * time.Second
+
+func addressOn(_ *Call, network string) (netip.Addr, error) {
+	_, address, err := netif.Find(network)
+	return address, exit.Usage.Wrap(err)
+}
 
 // ownAddress is the address by which other nodes reach this one: the one that its name stands for, or else its
 // first. A default route is not needed, and a name that /etc/hosts maps to loopback does not mislead it.

@@ -50,7 +50,7 @@ func New(sched scheduler.Scheduler, routes ...Route) *Agent {
 	a := &Agent{Scheduler: sched, idle: make(chan struct{}), calls: map[*Call]bool{}}
 	a.ending, a.end = context.WithCancelCause(context.Background())
 	a.routes = append(routes, Handle(remote.Exec, execute), Answer(remote.Lead, lead), Answer(remote.Stand, stand),
-		Route{remote.SFTP, serveSFTP})
+		Answer(remote.Address, addressOn), Route{remote.SFTP, serveSFTP})
 	return a
 }
 

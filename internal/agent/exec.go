@@ -12,7 +12,8 @@ import (
 const hangUpGrace = 2 * time.Second
 
 func execute(call *Call, command remote.Command) error {
-	return supervise(call, proc.Spec{Argv: command.Argv, Env: call.Env(command.Caller), Dir: command.Dir}, command.Terminal)
+	env := append(call.Env(command.Caller), command.Variables...)
+	return supervise(call, proc.Spec{Argv: command.Argv, Env: env, Dir: command.Dir}, command.Terminal)
 }
 
 // supervise runs a process for a call, and ends its tree if the client leaves first.

@@ -35,12 +35,16 @@ type server struct {
 	strangers []net.Conn
 }
 
-func (a *Agent) listen(clientKey []byte) (remote.Endpoint, error) {
+func newHostKey() (ssh.Signer, error) {
 	_, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
-		return remote.Endpoint{}, err
+		return nil, err
 	}
-	hostKey, err := ssh.NewSignerFromKey(private)
+	return ssh.NewSignerFromKey(private)
+}
+
+func (a *Agent) listen(clientKey []byte) (remote.Endpoint, error) {
+	hostKey, err := newHostKey()
 	if err != nil {
 		return remote.Endpoint{}, err
 	}
@@ -59,6 +63,7 @@ func (a *Agent) listen(clientKey []byte) (remote.Endpoint, error) {
 }
 
 func (s *server) accept(listener net.Listener) {
+	room := min(maxStrangers, remote.OpenFileLimit()/4)
 	for {
 		conn, err := listener.Accept()
 		if err != nil { // out of files, for now
@@ -66,7 +71,7 @@ func (s *server) accept(listener net.Listener) {
 			continue
 		}
 		s.mutex.Lock()
-		if s.strangers = append(s.strangers, conn); len(s.strangers) > maxStrangers {
+		if s.strangers = append(s.strangers, conn); len(s.strangers) > room {
 			s.strangers[0].Close()
 			s.strangers = s.strangers[1:]
 		}
@@ -96,7 +101,7 @@ func (s *server) serve(conn net.Conn) {
 	}
 	config.AddHostKey(s.hostKey)
 	_ = conn.SetDeadline(time.Now().Add(handshakeTime))
-	_, channels, requests, err := ssh.NewServerConn(conn, config)
+	client, channels, requests, err := ssh.NewServerConn(conn, config)
 	s.mutex.Lock()
 	s.strangers = slices.DeleteFunc(s.strangers, func(other net.Conn) bool { return other == conn })
 	s.mutex.Unlock()
@@ -104,7 +109,7 @@ func (s *server) serve(conn net.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	go ssh.DiscardRequests(requests)
+	go serveListeners(client, requests)
 	for channel := range channels {
 		switch channel.ChannelType() {
 		case "session":

@@ -30,12 +30,14 @@ func (a *Agent) session(offered ssh.NewChannel) {
 		case "exec", "shell":
 			var payload struct{ Command string }
 			if request.Type == "shell" || ssh.Unmarshal(request.Payload, &payload) == nil {
-				serve = login.command(payload.Command)
+				serve = a.uses.counting(request.Type, login.command(payload.Command))
 			}
 		case "env":
 			ok = login.setVariable(request.Payload)
 		case "pty-req":
 			ok = login.setTerminal(request.Payload)
+		case remote.EndRequest:
+			hangUp()
 		case "signal":
 			var payload struct{ Name string }
 			if ok = ssh.Unmarshal(request.Payload, &payload) == nil && remote.ParseSignal(payload.Name) != 0; ok {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/heads"
 	"github.com/berth-hpc/berth/internal/hosts"
 	"github.com/berth-hpc/berth/internal/sshd"
 	"github.com/berth-hpc/berth/slurm/hostlist"
@@ -40,12 +41,14 @@ func Flags() []urfave.Flag {
 		&urfave.StringFlag{Name: "ssh-config", Usage: "read `FILE` in place of ~/.ssh/config"},
 		&urfave.BoolFlag{Name: "accept-new-host-keys", Usage: "record the keys of unknown hosts", DisableDefaultText: true},
 		&urfave.StringFlag{Name: "docker", Usage: "work inside the Docker container `NAME` on each host"},
+		heads.Flag(),
 	)
 }
 
 // Select reads JobFlags or Flags.
 func Select(c *cli.Context) (Selection, error) {
 	selection := Selection{Scheduler: c.Scheduler, HeadOnly: c.Flags.Bool("head"), LaunchOptions: c.Flags.StringSlice("srun-arg")}
+	selection.Registry = c.Flags.String("registry")
 	var err error
 	if c.Flags.IsSet("nodes") {
 		if selection.Nodes, err = hostlist.Expand(c.Flags.String("nodes")); err != nil {

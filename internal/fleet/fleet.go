@@ -30,12 +30,21 @@ type Fleet struct {
 	scheduler scheduler.Scheduler
 	sshd      *sshd.Dialer
 	questions singleflight.Group
-	closers   []func()
+	route     *route
+	// life ends when the fleet is closed.
+	life    context.Context
+	closers []func()
+}
+
+func newFleet(sched scheduler.Scheduler) *Fleet {
+	life, end := context.WithCancel(context.Background())
+	return &Fleet{scheduler: sched, route: newRoute(), life: life, closers: []func(){end}}
 }
 
 // FromRosters returns the fleet of agents that already run. It dials nobody yet.
 func FromRosters(sched scheduler.Scheduler, rosters ...remote.Roster) *Fleet {
-	f := &Fleet{scheduler: sched, Rosters: rosters}
+	f := newFleet(sched)
+	f.Rosters = rosters
 	for _, roster := range rosters {
 		key := signer(roster.Key)
 		for _, member := range roster.Members {
@@ -67,7 +76,7 @@ func (f *Fleet) merge(other *Fleet) {
 // Close hangs up. Agents that nothing else holds then end.
 func (f *Fleet) Close() {
 	for _, node := range f.all {
-		node.disconnect()
+		node.close()
 	}
 	for _, closer := range f.closers {
 		closer()
@@ -82,12 +91,21 @@ type Outcome[T any] struct {
 	Err   error
 }
 
-// Each does the same work on all nodes at once, and returns the outcomes in the nodes' order.
+// Each does the same work on all nodes at once, and returns the outcomes in the nodes' order. Nodes behind sshd
+// need a socket each, so where open files run short they take turns.
 func Each[T any](ctx context.Context, nodes []*Node, work func(context.Context, *Node) (T, error)) []Outcome[T] {
 	outcomes := make([]Outcome[T], len(nodes))
 	var working sync.WaitGroup
+	sockets := make(chan struct{}, maxSockets())
 	for i, node := range nodes {
 		working.Go(func() {
+			if node.ThroughSSHD() && len(nodes) > cap(sockets) {
+				sockets <- struct{}{}
+				defer func() {
+					node.hangUp()
+					<-sockets
+				}()
+			}
 			value, err := work(ctx, node)
 			outcomes[i] = Outcome[T]{node, value, err}
 		})

@@ -7,17 +7,18 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
-	"github.com/berth-hpc/berth/internal/state"
 	"github.com/berth-hpc/berth/internal/version"
 	"github.com/berth-hpc/berth/scheduler"
 )
@@ -25,8 +26,10 @@ import (
 const (
 	// launchTime bounds the wait for agents, whose start includes the site's prolog.
 	launchTime = 90 * time.Second
-	// stragglerTime is the wait for more agents once a part of the step has failed.
-	stragglerTime = time.Second
+	// stragglerTime is how long after the last agent's answer the others wait for those that are still silent.
+	stragglerTime = 3 * time.Second
+	// maxSteps bounds the calls to the scheduler, however many nodes fail.
+	maxSteps = 6
 )
 
 // AgentPath finds berth-agent beside the running program.
@@ -42,84 +45,172 @@ func AgentPath() (string, error) {
 	return path, nil
 }
 
-// A launch is a step of new agents, and the fleet that they make.
+// A launch starts new agents, and is the fleet that they make.
+//
+// A launcher kills its whole step when one node turns out not to take its task, which can be many seconds after the
+// others have started. So no agent is used until all of its step have answered. If some stay silent, the others are
+// started again in a step of their own, while nothing runs under them yet.
 type launch struct {
 	*Fleet
-	seed []byte
-	step scheduler.Step
+	job   scheduler.Job
+	task  scheduler.Task
+	seed  []byte
+	steps atomic.Int32
 }
 
-// start returns before the agents have answered, so that a slow node holds up only the calls to it.
-func start(ctx context.Context, sched scheduler.Scheduler, job scheduler.Job, nodes []scheduler.Node, options []string) (*launch, error) {
-	agent, err := AgentPath()
-	if err != nil {
+// start returns before the agents have answered. A share that the job no longer has becomes a failed node.
+func start(sched scheduler.Scheduler, job scheduler.Job, shares []scheduler.Node, task scheduler.Task) (*launch, error) {
+	l := &launch{Fleet: newFleet(sched), job: job, task: task, seed: make([]byte, ed25519.SeedSize)}
+	l.route.launchOptions, l.route.outside = task.Options, !job.Has(sched.NodeName())
+	rand.Read(l.seed)
+	key, held := signer(l.seed), nameSet(job.NodeNames())
+	var nodes []*Node
+	for _, share := range shares {
+		if node := l.add(job.Run, share, key); held[share.Name] {
+			nodes = append(nodes, node)
+		} else {
+			node.settle(remote.Endpoint{}, errNodeLost)
+		}
+	}
+	if err := l.startStep(nodes); err != nil {
+		l.Close()
 		return nil, err
 	}
-	l := &launch{Fleet: &Fleet{scheduler: sched}, seed: make([]byte, ed25519.SeedSize)}
-	rand.Read(l.seed)
-	key := signer(l.seed)
-	for _, share := range nodes {
-		l.add(job.Run, share, key)
-	}
-	task := scheduler.Task{Argv: []string{agent, "serve", sched.Name()}, Options: options, StartWithin: launchTime}
-	if len(nodes) < len(job.Nodes) {
-		task.Nodes = Names(l.all)
-	}
-	if l.step, err = sched.Launch(ctx, job, task); err != nil {
-		return nil, fmt.Errorf("start the agents: %w", err)
-	}
-	// If the launcher has already ended, its messages say why.
-	_ = json.NewEncoder(l.step.Stdin()).Encode(remote.Greeting{ClientKey: key.PublicKey().Marshal()})
-	l.closers = append(l.closers, l.finish)
-	go l.readHellos()
-	go l.giveUpOnSilence()
 	return l, nil
 }
 
-// finish lets the agents go, and waits for a step that then ends. If a batch script exits first, Slurm kills srun,
-// and holds the job's nodes for seconds more while the tasks try to report to it.
-func (l *launch) finish() {
-	const withdrawTime, stepEndTime = 50 * time.Millisecond, time.Second
-	l.step.Stdin().Close()
-	select {
-	case <-l.step.Done():
-		return
-	case <-time.After(withdrawTime):
+func nameSet(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
 	}
-	if folder, err := state.JobsFolder(); err == nil && len(l.Rosters) > 0 {
-		if run := l.Rosters[0].Run; generationOf(newest(folder, run.Cluster, run.Job)) > 0 {
-			return // something else holds the agents
+	return set
+}
+
+func (l *launch) startStep(nodes []*Node) error {
+	if len(nodes) == 0 || l.life.Err() != nil {
+		return nil
+	}
+	task := l.task
+	if len(nodes) < len(l.job.Nodes) {
+		task.Nodes = Names(nodes)
+	}
+	l.steps.Add(1)
+	step, err := l.scheduler.Launch(l.life, l.job, task)
+	if err != nil {
+		return fmt.Errorf("start the agents: %w", err)
+	}
+	// If the launcher has already ended, its messages say why.
+	_ = json.NewEncoder(step.Stdin()).Encode(remote.Greeting{ClientKey: signer(l.seed).PublicKey().Marshal()})
+	context.AfterFunc(l.life, func() { step.Stdin().Close() })
+	go l.follow(step, nodes)
+	return nil
+}
+
+type place struct {
+	name  string
+	group int
+}
+
+func (l *launch) follow(step scheduler.Step, nodes []*Node) {
+	silent, answered := map[place]*Node{}, map[*Node]remote.Hello{}
+	for _, node := range nodes {
+		silent[place{node.Name, node.Group}] = node
+	}
+	hellos, deadline := readHellos(step.Stdout(), len(nodes)), time.After(launchTime)
+	quiet := time.NewTicker(stragglerTime)
+	defer quiet.Stop()
+	for sound := true; len(silent) > 0; {
+		select {
+		case hello := <-hellos:
+			if node := silent[place{hello.Node, hello.Group}]; node != nil {
+				delete(silent, place{hello.Node, hello.Group})
+				answered[node] = hello
+				quiet.Reset(stragglerTime)
+			}
+			if len(silent) == 0 && sound {
+				use(answered)
+			}
+		case <-quiet.C:
+			l.moveOn(answered)
+			sound = !failRefused(step, silent) && sound
+		case <-step.Failed():
+			step.Stdin().Close()
+			if !failRefused(step, silent) {
+				fail(slices.Collect(maps.Values(silent)), notLaunched(step.Messages()))
+				clear(silent)
+			}
+			others := slices.Concat(slices.Collect(maps.Keys(answered)), slices.Collect(maps.Values(silent)))
+			if l.steps.Load() >= maxSteps {
+				fail(others, notLaunched(step.Messages()))
+			} else if err := l.startStep(others); err != nil {
+				fail(others, err)
+			}
+			return
+		case <-deadline:
+			fail(slices.Collect(maps.Values(silent)), fmt.Errorf("the agent did not start within %v", launchTime))
+			clear(silent)
+		case <-l.life.Done():
+			fail(nodes, errClosed)
+			return
 		}
 	}
-	select {
-	case <-l.step.Done():
-	case <-time.After(stepEndTime):
+	l.moveOn(answered)
+}
+
+// moveOn takes agents that have answered out of a step that may yet be killed.
+func (l *launch) moveOn(answered map[*Node]remote.Hello) {
+	if l.steps.Load() >= maxSteps || l.startStep(slices.Collect(maps.Keys(answered))) != nil {
+		use(answered)
+	}
+	clear(answered)
+}
+
+func use(answered map[*Node]remote.Hello) {
+	for node, hello := range answered {
+		node.settle(hello.Endpoint, checkVersion(hello.Version))
+		// The connection holds the agent, however long the command takes to need it.
+		go node.Connect(context.Background()) //nolint:errcheck // the command's own call reports it
+	}
+	clear(answered)
+}
+
+// failRefused gives up on the silent nodes that the launcher blames, and reports whether there were any.
+func failRefused(step scheduler.Step, silent map[place]*Node) bool {
+	before, reasons := len(silent), step.Refusals()
+	for at, node := range silent {
+		if reason, refused := reasons[node.Name]; refused {
+			node.settle(remote.Endpoint{}, notLaunched(reason))
+			delete(silent, at)
+		}
+	}
+	return len(silent) < before
+}
+
+func notLaunched(reason string) error {
+	return fmt.Errorf("the agent did not start: %s", cmp.Or(reason, "its launcher gave no reason"))
+}
+
+func fail(nodes []*Node, failure error) {
+	for _, node := range nodes {
+		node.settle(remote.Endpoint{}, failure)
 	}
 }
 
-func (l *launch) readHellos() {
-	type place struct {
-		name  string
-		group int
-	}
-	nodes := map[place]*Node{}
-	for _, node := range l.all {
-		nodes[place{node.Name, node.Group}] = node
-	}
-	lines := bufio.NewScanner(l.step.Stdout())
-	for lines.Scan() {
-		var hello remote.Hello
-		_, encoded, _ := strings.Cut(lines.Text(), remote.HelloPrefix)
-		if json.Unmarshal([]byte(encoded), &hello) != nil {
-			continue
+// readHellos reads all of a step's output, so that the launcher never blocks, and passes on up to count answers.
+func readHellos(output io.Reader, count int) <-chan remote.Hello {
+	hellos := make(chan remote.Hello, count)
+	go func() {
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			var hello remote.Hello
+			_, encoded, _ := strings.Cut(lines.Text(), remote.HelloPrefix)
+			if json.Unmarshal([]byte(encoded), &hello) == nil && len(hellos) < count {
+				hellos <- hello
+			}
 		}
-		if node := nodes[place{hello.Node, hello.Group}]; node != nil {
-			node.settle(hello.Endpoint, checkVersion(hello.Version))
-			// The connection holds the agent, however long the command takes to need it.
-			go node.Connect(context.Background()) //nolint:errcheck // the command's own call reports it
-		}
-	}
-	_, _ = io.Copy(io.Discard, l.step.Stdout())
+		_, _ = io.Copy(io.Discard, output)
+	}()
+	return hellos
 }
 
 func checkVersion(agents string) error {
@@ -130,22 +221,18 @@ func checkVersion(agents string) error {
 		"use one installation of berth throughout a job")
 }
 
-func (l *launch) giveUpOnSilence() {
-	failure := fmt.Errorf("the agent did not start within %v", launchTime)
-	select {
-	case <-l.step.Failed():
-		time.Sleep(stragglerTime)
-		failure = errors.New("the agent did not start: " + cmp.Or(l.step.Messages(), "its launcher gave no reason"))
-	case <-time.After(launchTime):
+// roster waits for every agent to answer or fail. Unless the caller is on the head, a head that has failed gives way.
+func (l *launch) roster(ctx context.Context) (remote.Roster, error) {
+	roster := remote.Roster{Version: version.String(), Run: l.job.Run, Log: l.job.Log, Key: l.seed}
+	head := slices.IndexFunc(l.all, func(node *Node) bool {
+		_, err := node.Endpoint(ctx)
+		return err == nil || !l.route.outside
+	})
+	if head > 0 {
+		l.all[0].Head, l.all[head].Head = false, true
+		l.all = moveToFront(l.all, head)
+		l.Nodes = l.all
 	}
-	for _, node := range l.Fleet.all {
-		node.settle(remote.Endpoint{}, failure)
-	}
-}
-
-// roster waits for every agent to answer or fail.
-func (l *launch) roster(ctx context.Context, job scheduler.Job) (remote.Roster, error) {
-	roster := remote.Roster{Version: version.String(), Run: job.Run, Log: job.Log, Key: l.seed}
 	for _, node := range l.all {
 		endpoint, err := node.Endpoint(ctx)
 		member := remote.Member{Node: node.Node, Endpoint: endpoint}

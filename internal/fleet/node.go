@@ -27,8 +27,12 @@ const (
 	missedToLose = 6
 )
 
-// retryPauses come before the second and later tries to connect.
-var retryPauses = []time.Duration{20 * time.Millisecond, 200 * time.Millisecond}
+// The pauses before the second and later tries to connect. An agent that refuses is gone for good, but sshd may be
+// restarting, or shedding a burst of logins.
+var (
+	agentPauses = []time.Duration{20 * time.Millisecond, 200 * time.Millisecond}
+	sshdPauses  = []time.Duration{100 * time.Millisecond, 500 * time.Millisecond, 1500 * time.Millisecond}
+)
 
 // A Node is one member of a fleet.
 type Node struct {
@@ -51,10 +55,9 @@ type Node struct {
 	endpoint remote.Endpoint
 	failure  error
 
-	connecting sync.Mutex
-	mutex      sync.Mutex
-	client     *ssh.Client
-	closed     bool
+	mutex   sync.Mutex
+	current *attempt
+	closed  bool
 }
 
 func (n *Node) settle(endpoint remote.Endpoint, failure error) {
@@ -74,39 +77,70 @@ func (n *Node) Endpoint(ctx context.Context) (remote.Endpoint, error) {
 	}
 }
 
+// An attempt is a try to connect, which all who need the node at the time share.
+type attempt struct {
+	done   chan struct{}
+	client *ssh.Client
+	err    error
+}
+
 // Connect returns the node's one connection, and makes it if there is none.
 func (n *Node) Connect(ctx context.Context) (*ssh.Client, error) {
 	if _, err := n.Endpoint(ctx); err != nil {
 		return nil, err
 	}
-	n.connecting.Lock()
-	defer n.connecting.Unlock()
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
 	n.mutex.Lock()
-	client := n.client
+	if n.current == nil {
+		n.current = &attempt{done: make(chan struct{})}
+		go n.keepConnection(n.current)
+	}
+	current := n.current
 	n.mutex.Unlock()
-	if client != nil {
-		return client, nil
+	select {
+	case <-current.done:
+		return current.client, current.err
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
-	client, err := n.connectWithRetries(ctx)
+}
+
+// keepConnection makes an attempt, and forgets it once it has failed or its connection has ended.
+func (n *Node) keepConnection(a *attempt) {
+	client, err := n.connectWithRetries(n.fleet.life)
+	n.mutex.Lock()
+	if err == nil && n.closed {
+		client.Close()
+		client, err = nil, errClosed
+	}
+	if a.client, a.err = client, err; err != nil {
+		n.current = nil
+	}
+	n.mutex.Unlock()
+	close(a.done)
 	if err != nil {
-		return nil, err
+		return
 	}
+	defer n.fleet.route.offer(n, client)()
+	n.watch(client)
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	if n.closed {
-		client.Close()
-		return nil, errClosed
+	if n.current == a {
+		n.current = nil
 	}
-	n.client = client
-	go n.watch(client)
-	return client, nil
 }
 
 func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 	ctx, cancel := context.WithTimeout(parent, connectTime)
 	defer cancel()
 	client, err := n.connect(ctx)
-	for _, pause := range retryPauses {
+	pauses := agentPauses
+	if n.ThroughSSHD() {
+		pauses = sshdPauses
+	}
+	for _, pause := range pauses {
 		if err == nil || ctx.Err() != nil || sshd.IsFinal(err) {
 			break
 		}
@@ -119,13 +153,15 @@ func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 	case sshd.IsFinal(err) && ctx.Err() == nil:
 		return nil, err
 	case parent.Err() != nil:
-		return nil, context.Cause(parent)
+		return nil, errClosed
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("no answer within %v", connectTime)
 	}
 	// Without the address, nodes that failed alike have the same message.
 	if cause, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = cause.Err
+	} else if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+		err = errors.New("no such host")
 	}
 	return nil, fmt.Errorf("cannot connect: %w", err)
 }
@@ -140,8 +176,7 @@ func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	dialer := net.Dialer{KeepAliveConfig: remote.KeepAlive}
-	conn, err := dialer.DialContext(ctx, "tcp", n.endpoint.Address.String())
+	conn, err := n.DialAgent(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -150,14 +185,11 @@ func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {
 	})
 }
 
-// watch closes a connection whose node has stopped answering, and forgets one that has ended.
+// watch closes a connection whose node has stopped answering, and returns when it has ended.
 func (n *Node) watch(client *ssh.Client) {
 	ended := make(chan struct{})
 	go func() {
 		_ = client.Wait()
-		n.mutex.Lock()
-		n.client = nil
-		n.mutex.Unlock()
 		close(ended)
 	}()
 	ticker := time.NewTicker(heartbeat)
@@ -198,10 +230,19 @@ func (f *Fleet) suspended(run scheduler.Run) bool {
 
 var errSuspended = errors.New("the job is suspended")
 
-func (n *Node) disconnect() {
+// hangUp ends the node's connection. The next call makes a new one.
+func (n *Node) hangUp() {
 	n.mutex.Lock()
 	defer n.mutex.Unlock()
-	if n.closed = true; n.client != nil {
-		n.client.Close()
+	if n.current != nil && n.current.client != nil {
+		n.current.client.Close()
+		n.current = nil
 	}
+}
+
+func (n *Node) close() {
+	n.mutex.Lock()
+	n.closed = true
+	n.mutex.Unlock()
+	n.hangUp()
 }

@@ -39,8 +39,10 @@ type Selection struct {
 	HeadOnly bool
 	// LaunchOptions go to the scheduler's launcher.
 	LaunchOptions []string
-	// PickHead, if set, chooses the head when the caller is on none of the job's nodes.
+	// PickHead chooses the head when the caller is on none of the job's nodes. By default the registry does.
 	PickHead func(scheduler.Job) string
+	// Registry is the value of --registry.
+	Registry string
 	// SSHD, if set, reaches the nodes through the system's sshd. No agents are started then, whatever the mode.
 	SSHD *SSHD
 }
@@ -105,7 +107,7 @@ func openJob(ctx context.Context, selection Selection, id scheduler.JobID, mode 
 	// Each round ends with a fleet, or with the news that another command has just published one.
 	const rounds = 5
 	for range rounds {
-		found, generation, err := find(ctx, sched, folder, cluster, id)
+		found, generation, err := find(ctx, selection, folder, cluster, id)
 		if found != nil || err != nil {
 			return found, err
 		}
@@ -132,10 +134,11 @@ func openJob(ctx context.Context, selection Selection, id scheduler.JobID, mode 
 
 func describeRunning(ctx context.Context, sched scheduler.Scheduler, id scheduler.JobID) (scheduler.Job, error) {
 	job, err := sched.Describe(ctx, id)
+	here, _ := sched.Current() // in a container's user namespace, only the job knows who the user is
 	switch {
 	case err != nil:
 		return job, err
-	case job.UID != os.Getuid():
+	case job.UID != os.Getuid() && job.Run != here.Run:
 		return job, exit.Usage.Errorf("job %s belongs to another user", id)
 	case job.Phase != scheduler.Running || len(job.Nodes) == 0:
 		return job, exit.Usage.Errorf("job %s is not running: it is %s", id, job.State)
@@ -144,11 +147,21 @@ func describeRunning(ctx context.Context, sched scheduler.Scheduler, id schedule
 }
 
 func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode Mode, publication remote.Publication) (*Fleet, error) {
-	nodes, err := choose(headFirst(job, selection), func(node scheduler.Node) string { return node.Name }, selection)
+	nodes := headFirst(ctx, job, selection)
+	if mode == Private { // what is published serves the job as it now is
+		nodes = append(nodes, lostNodes(selection.Scheduler, job)...)
+	}
+	nodes, err := choose(nodes, func(node scheduler.Node) string { return node.Name }, selection)
 	if err != nil {
 		return nil, err
 	}
-	l, err := start(ctx, selection.Scheduler, job, nodes, selection.LaunchOptions)
+	agent, err := AgentPath()
+	if err != nil {
+		return nil, err
+	}
+	l, err := start(selection.Scheduler, job, nodes, scheduler.Task{
+		Argv: []string{agent, "serve", selection.Scheduler.Name()}, Options: selection.LaunchOptions, StartWithin: launchTime,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -158,7 +171,7 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	if mode == Private {
 		return l.Fleet, nil
 	}
-	if publication.Roster, err = l.roster(ctx, job); err == nil {
+	if publication.Roster, err = l.roster(ctx); err == nil {
 		if _, err = Call(ctx, l.all[0], remote.Lead, publication); err != nil {
 			err = fmt.Errorf("%s: %w", l.all[0].Name, err)
 		}
@@ -169,14 +182,4 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	}
 	l.Rosters = []remote.Roster{publication.Roster}
 	return l.Fleet, nil
-}
-
-// headFirst puts the caller's node first, if it is in the job.
-func headFirst(job scheduler.Job, selection Selection) []scheduler.Node {
-	head := selection.Scheduler.NodeName()
-	if !job.Has(head) && selection.PickHead != nil {
-		head = selection.PickHead(job)
-	}
-	index := max(slices.Index(job.NodeNames(), head), 0)
-	return slices.Concat(job.Nodes[index:index+1], job.Nodes[:index], job.Nodes[index+1:])
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,7 +24,7 @@ import (
 const rosterPrefix = "agents."
 
 // headStart is how long a published head may take to answer before the other nodes are tried too.
-const headStart = 500 * time.Millisecond
+const headStart = directTime / 2
 
 // lostRace is the exit code of remote.Lead when another roster was published first.
 const lostRace = exit.TryAgain
@@ -55,7 +56,7 @@ func newest(folder state.Jobs, cluster string, id scheduler.JobID) (latest state
 func Published(folder state.Jobs, cluster string, id scheduler.JobID) (remote.Publication, bool) {
 	for file := newest(folder, cluster, id); ; {
 		p := remote.Publication{Folder: folder, Generation: generationOf(file)}
-		content, err := os.ReadFile(folder.Path(file))
+		content, err := folder.Read(file)
 		if err == nil {
 			return p, json.Unmarshal(content, &p.Roster) == nil && len(p.Roster.Key) == ed25519.SeedSize && len(p.Roster.Members) > 0
 		}
@@ -97,7 +98,8 @@ func Withdraw(p remote.Publication) {
 }
 
 // find returns the job's published agents if they answer, and the generation of the newest roster either way.
-func find(ctx context.Context, sched scheduler.Scheduler, folder state.Jobs, cluster string, id scheduler.JobID) (*Fleet, int, error) {
+func find(ctx context.Context, selection Selection, folder state.Jobs, cluster string, id scheduler.JobID) (*Fleet, int, error) {
+	sched := selection.Scheduler
 	file := newest(folder, cluster, id)
 	generation := generationOf(file)
 	if generation == 0 || isEarlierRun(ctx, sched, file.Run) {
@@ -109,6 +111,8 @@ func find(ctx context.Context, sched scheduler.Scheduler, folder state.Jobs, clu
 	}
 	roster := published.Roster
 	f := FromRosters(sched, roster)
+	f.route.outside = !slices.Contains(Names(f.all), sched.NodeName())
+	f.route.launchOptions = selection.LaunchOptions
 	if !f.answers(ctx, func() bool { return generationOf(newest(folder, cluster, id)) == generation }) {
 		f.Close()
 		return nil, generation, context.Cause(ctx)
@@ -146,6 +150,9 @@ func (f *Fleet) answers(ctx context.Context, stillPublished func() bool) bool {
 			return true
 		}
 	case <-time.After(headStart):
+	}
+	if !stillPublished() {
+		return false
 	}
 	for _, node := range f.all[1:] {
 		go try(node)

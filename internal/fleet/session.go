@@ -150,6 +150,9 @@ func (s *Session[Reply]) CloseWrite() error { return s.channel.CloseWrite() }
 // Close hangs up.
 func (s *Session[Reply]) Close() error { return s.channel.Close() }
 
+// End asks an agent's service to end as if the client had hung up, but leaves the session open for the outcome.
+func (s *Session[Reply]) End() { _, _ = s.channel.SendRequest(remote.EndRequest, false, nil) }
+
 // Signal passes a signal to the service.
 func (s *Session[Reply]) Signal(signal syscall.Signal) {
 	_, _ = s.channel.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{string(remote.SignalName(signal))}))

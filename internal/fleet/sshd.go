@@ -44,13 +44,34 @@ func (n *Node) Slots() int {
 	return n.host.Slots
 }
 
+// Address is the name or address by which the caller, and most likely the other nodes, reach the node. It is the
+// node's own name until more is known.
+func (n *Node) Address() string {
+	if resolved := n.hostName.Load(); resolved != nil && *resolved != "" {
+		return *resolved
+	}
+	if n.host != nil {
+		return n.host.Name
+	}
+	select {
+	case <-n.settled:
+		if n.failure == nil {
+			return n.endpoint.Address.Addr().String()
+		}
+	default:
+	}
+	return n.Name
+}
+
 func newSSHDFleet(selection Selection) *Fleet {
 	dialer := &sshd.Dialer{ConfigFile: selection.SSHD.ConfigFile, AcceptNew: selection.SSHD.AcceptNewHostKeys}
 	dialer.OwnKey, dialer.OwnKnownHosts, _ = state.SSHFiles() // with no state folder, nothing has been authorized
-	return &Fleet{scheduler: selection.Scheduler, sshd: dialer, closers: []func(){dialer.Close}}
+	f := newFleet(selection.Scheduler)
+	f.sshd, f.closers = dialer, append(f.closers, dialer.Close)
+	return f
 }
 
-func (f *Fleet) addHost(run scheduler.Run, share scheduler.Node, host hosts.Host, how *SSHD) {
+func (f *Fleet) addHost(run scheduler.Run, share scheduler.Node, host hosts.Host, how *SSHD) *Node {
 	if host.User == "" {
 		host.User = how.User
 	}
@@ -62,14 +83,15 @@ func (f *Fleet) addHost(run scheduler.Run, share scheduler.Node, host hosts.Host
 	}
 	node := f.add(run, share, nil)
 	node.host = &host
-	node.settle(remote.Endpoint{}, nil)
+	return node
 }
 
 func openHosts(selection Selection) *Fleet {
 	f := newSSHDFleet(selection)
 	unique := hosts.Unique(selection.SSHD.Hosts)
 	for i, label := range hosts.Labels(unique) {
-		f.addHost(scheduler.Run{UID: os.Getuid()}, scheduler.Node{Name: label, GPUs: scheduler.Unmanaged}, unique[i], selection.SSHD)
+		share := scheduler.Node{Name: label, GPUs: scheduler.Unmanaged}
+		f.addHost(scheduler.Run{UID: os.Getuid()}, share, unique[i], selection.SSHD).settle(remote.Endpoint{}, nil)
 	}
 	return f
 }
@@ -80,8 +102,11 @@ func openJobThroughSSHD(ctx context.Context, selection Selection, id scheduler.J
 		return nil, err
 	}
 	f := newSSHDFleet(selection)
-	for _, share := range headFirst(job, selection) {
-		f.addHost(job.Run, share, hosts.Host{Name: share.Name}, selection.SSHD)
+	for _, share := range headFirst(ctx, job, selection) {
+		f.addHost(job.Run, share, hosts.Host{Name: share.Name}, selection.SSHD).settle(remote.Endpoint{}, nil)
+	}
+	for _, share := range lostNodes(selection.Scheduler, job) {
+		f.addHost(job.Run, share, hosts.Host{Name: share.Name}, selection.SSHD).settle(remote.Endpoint{}, errNodeLost)
 	}
 	return f, nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 
@@ -42,6 +43,13 @@ type build struct {
 var agentImage = sync.OnceValues(func() (image build, err error) {
 	path, err := AgentPath()
 	if err != nil {
+		return image, err
+	}
+	banner, err := exec.CommandContext(context.Background(), path, "--version").Output()
+	if err != nil {
+		return image, fmt.Errorf("run %s: %w", path, err)
+	}
+	if err := checkVersion(strings.TrimSpace(strings.TrimPrefix(string(banner), "berth-agent version"))); err != nil {
 		return image, err
 	}
 	image.content, err = os.ReadFile(path)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"syscall"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -45,4 +46,12 @@ func AsConn(in io.Reader, out io.WriteCloser) net.Conn {
 		out.Close()
 	}()
 	return near
+}
+
+// OpenFileLimit is how many files and sockets this process may have.
+func OpenFileLimit() int {
+	const plenty = 1 << 20
+	limit := syscall.Rlimit{Cur: plenty}
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
+	return int(min(limit.Cur, plenty))
 }

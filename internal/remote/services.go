@@ -16,12 +16,17 @@ const (
 	Exec Service[Command, None] = "berth-exec"
 	// Lead makes an agent the head. It publishes the roster, and keeps the other agents alive while it lives.
 	Lead Service[Publication, None] = "berth-lead"
+	// Address is the node's address on an interface or subnet. If it has none, the exit code is that of bad usage.
+	Address Service[string, netip.Addr] = "berth-address"
 	// Stand keeps an agent alive with no session (true), or stops doing so (false).
 	Stand Service[bool, None] = "berth-stand"
 )
 
 // SFTP is the subsystem of that name, which agents have too. It takes no request.
 const SFTP = "sftp"
+
+// EndRequest is the session request that ends a call's context.
+const EndRequest = "berth-end"
 
 // A Caller is the environment and folder of the user's command.
 type Caller struct {
@@ -39,6 +44,8 @@ func ThisCaller() (Caller, error) {
 type Command struct {
 	Caller
 	Argv []string
+	// Variables are set last, so that nothing about the node changes them.
+	Variables []string
 	// Terminal, if set, runs it on a pseudo-terminal of this size.
 	Terminal *WindowSize
 }

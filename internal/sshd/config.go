@@ -19,6 +19,9 @@ import (
 // A config is what OpenSSH would use for one host, by lower-case option name.
 type config map[string][]string
 
+// resolving bounds the ssh processes that run at once.
+var resolving = make(chan struct{}, 8)
+
 // resolve asks ssh itself, which alone reads every Match, Include and site default as the user expects.
 func (d *Dialer) resolve(ctx context.Context, host hosts.Host) (config, error) {
 	args := []string{"-G", "-T"}
@@ -34,6 +37,8 @@ func (d *Dialer) resolve(ctx context.Context, host hosts.Host) (config, error) {
 	if host.ProxyCommand != "" {
 		args = append(args, "-o", "ProxyCommand="+host.ProxyCommand)
 	}
+	resolving <- struct{}{}
+	defer func() { <-resolving }()
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, "ssh", append(args, "--", host.Name)...)
 	command.Stderr, command.WaitDelay = &stderr, time.Second
@@ -58,6 +63,14 @@ func (c config) get(name string) string {
 }
 
 func (c config) address() string { return net.JoinHostPort(c.get("hostname"), c.get("port")) }
+
+// knownAs is the host and port under which known_hosts has the key.
+func (c config) knownAs() string {
+	if alias := c.get("hostkeyalias"); alias != "" {
+		return net.JoinHostPort(alias, "22")
+	}
+	return c.address()
+}
 
 // expand fills in the tokens that ssh leaves for later.
 func (c config) expand(text string) string {

@@ -50,7 +50,7 @@ func IsFinal(err error) bool {
 	return final
 }
 
-// Dial logs in. It also returns the host's real name or address, which an alias hides.
+// Dial logs in. It also returns the host's address, or behind a proxy its real name.
 func (d *Dialer) Dial(ctx context.Context, host hosts.Host) (*ssh.Client, string, error) {
 	return d.dial(ctx, host, "", 0)
 }
@@ -84,6 +84,9 @@ func (d *Dialer) dial(ctx context.Context, host hosts.Host, jumps string, depth 
 	}
 	if err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "authentication failures")) {
 		return nil, "", refusal{exit.Hint(fmt.Errorf("sshd accepted no key for %s", c.get("user")), "%s", advice)}
+	}
+	if direct, ok := conn.RemoteAddr().(*net.TCPAddr); ok {
+		return client, direct.IP.String(), err
 	}
 	return client, c.get("hostname"), err
 }

@@ -1,6 +1,7 @@
 package sshd
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -16,7 +17,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/hosts"
+	"github.com/berth-hpc/berth/internal/remote"
 )
+
+var plainKeyTypes = []string{
+	ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256,
+}
 
 // knownHosts is several known_hosts files as one.
 type knownHosts struct {
@@ -75,13 +82,9 @@ func (d *Dialer) hostKeyCheck(c config) (hostKeyCheck, error) {
 	if err != nil {
 		return hostKeyCheck{}, err
 	}
-	check := hostKeyCheck{known: known, address: c.address()}
-	if alias := c.get("hostkeyalias"); alias != "" {
-		check.address = net.JoinHostPort(alias, "22")
-	}
+	check := hostKeyCheck{known: known, address: c.knownAs()}
 	// The recorded types come first. The others follow, so that a host without them is seen to have changed.
-	check.algorithms = slices.Concat(known.HostKeyAlgorithms(check.address),
-		[]string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256})
+	check.algorithms = slices.Concat(known.HostKeyAlgorithms(check.address), plainKeyTypes)
 	if recorded, ok := errors.AsType[*xknownhosts.KeyError](check.lookUp(noKey{})); ok {
 		check.pinned = slices.ContainsFunc(recorded.Want, func(key xknownhosts.KnownKey) bool { return known.origins[key.Line-1] == d.OwnKnownHosts })
 	}
@@ -116,14 +119,41 @@ func (h hostKeyCheck) verify(_ string, _ net.Addr, key ssh.PublicKey) error {
 		return refusal{exit.Hint(fmt.Errorf("unknown host key %s", ssh.FingerprintSHA256(key)),
 			"if that is the host's key, accept it with --accept-new-host-keys; for a job's nodes, run 'berth-nodes authorize'")}
 	}
-	if err := AppendLines(h.recordIn, knownhosts.Line([]string{h.address}, key)+"\n"); err != nil {
+	if err := appendLines(h.recordIn, knownhosts.Line([]string{h.address}, key)+"\n"); err != nil {
 		return refusal{fmt.Errorf("record the host key: %w", err)}
 	}
 	return nil
 }
 
-// AppendLines adds to a file of keys in one write, and begins a new line if the last one is open.
-func AppendLines(path, lines string) error {
+// Pin returns the known_hosts line for a host. It asks the host's sshd from the host itself, through a connection
+// that is already trusted, so that nothing on the network can answer in its place.
+func (d *Dialer) Pin(ctx context.Context, host hosts.Host, trusted *ssh.Client, ownAddress string) (string, error) {
+	c, err := d.resolve(ctx, host)
+	if err != nil {
+		return "", err
+	}
+	conn, err := remote.DialThrough(ctx, trusted, net.JoinHostPort(ownAddress, c.get("port")))
+	if err != nil {
+		return "", fmt.Errorf("no sshd answers on port %s", c.get("port"))
+	}
+	var line string
+	_, err = remote.Handshake(ctx, conn, &ssh.ClientConfig{
+		HostKeyAlgorithms: plainKeyTypes,
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			line = knownhosts.Line([]string{c.knownAs()}, key) + "\n"
+			return errSeen
+		},
+	})
+	if !errors.Is(err, errSeen) {
+		return "", fmt.Errorf("read sshd's host key: %w", err)
+	}
+	return line, nil
+}
+
+var errSeen = errors.New("the host key is all that was wanted")
+
+// appendLines adds to a file of keys in one write, and begins a new line if the last one is open.
+func appendLines(path, lines string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}

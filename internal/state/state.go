@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/scheduler"
@@ -62,6 +64,46 @@ func parseName(name string) (File, bool) {
 	return File{run, parts[3]}, errors.Join(clusterErr, jobErr, restartErr) == nil
 }
 
+// MakePrivate makes a folder that only this user can enter, or sees to it that an existing one is so.
+func MakePrivate(dir string) error {
+	if err := errors.Join(os.MkdirAll(dir, 0o700), checkOwner(dir)); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o700)
+}
+
+// checkOwner refuses what another user has put in a shared place. What does not exist passes.
+func checkOwner(path string) error {
+	if info, err := os.Stat(path); err == nil {
+		return ownedByUser(path, info)
+	}
+	return nil
+}
+
+func ownedByUser(path string, info fs.FileInfo) error {
+	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
+		return fmt.Errorf("%s belongs to another user", path)
+	}
+	return nil
+}
+
+// Read returns a file, if this user wrote it. Another's could lead a command, with its environment, to their agents.
+func (j Jobs) Read(file File) ([]byte, error) {
+	opened, err := os.Open(j.Path(file))
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return nil, err
+	}
+	if err := ownedByUser(opened.Name(), info); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(opened)
+}
+
 // List returns every job's files. A folder that cannot be read has none.
 func (j Jobs) List() []File {
 	entries, _ := os.ReadDir(string(j))
@@ -85,7 +127,7 @@ func (j Jobs) Create(file File, content []byte) error {
 }
 
 func (j Jobs) create(file File, content []byte) error {
-	if err := os.MkdirAll(string(j), 0o700); err != nil {
+	if err := MakePrivate(string(j)); err != nil {
 		return err
 	}
 	// The draft's name is one of the run's too, so that a kill leaves nothing that Sweep would miss.
@@ -133,5 +175,9 @@ func (j Jobs) Sweep(ctx context.Context, sched scheduler.Scheduler, own schedule
 // SSHFiles returns the dedicated key for the nodes' sshd, and the file of their pinned host keys. Both outlast jobs.
 func SSHFiles() (key, knownHosts string, err error) {
 	root, err := Root()
-	return filepath.Join(root, "ssh", "id_ed25519"), filepath.Join(root, "ssh", "known_hosts"), err
+	dir := filepath.Join(root, "ssh")
+	if err := errors.Join(err, checkOwner(dir)); err != nil {
+		return "", "", err
+	}
+	return filepath.Join(dir, "id_ed25519"), filepath.Join(dir, "known_hosts"), nil
 }
