@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 
+	"github.com/berth-hpc/berth/internal/access"
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/alloc/activity"
 	"github.com/berth-hpc/berth/internal/dump/collect"
@@ -17,6 +18,7 @@ import (
 func services() []agent.Route {
 	return slices.Concat(
 		activity.Routes(),
+		access.Routes(),
 		node.Routes(),
 		supervisor.Routes(),
 		probe.Routes(),

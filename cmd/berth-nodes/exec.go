@@ -1,47 +1,96 @@
 package main
 
 import (
-	"context"
-	"io"
 	"os"
+	"path/filepath"
 
-	"al.essio.dev/pkg/shellescape"
+	urfave "github.com/urfave/cli/v2"
 
 	"github.com/berth-hpc/berth/internal/cli"
+	"github.com/berth-hpc/berth/internal/execute"
+	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
-	"github.com/berth-hpc/berth/internal/remote"
+	"github.com/berth-hpc/berth/internal/nodes"
 )
 
 func execCommand() cli.Command {
-	return cli.Command{
-		Name: "exec", Summary: "run a command on every node", Args: "-- CMD [ARG...]", Flags: fleet.Flags(), RunsProgram: true,
-		Run: func(c *cli.Context) error {
-			if len(c.Passed) == 0 {
-				return c.Usagef("no command given")
-			}
-			caller, err := remote.ThisCaller()
-			if err != nil {
-				return err
-			}
-			f, err := fleet.OpenSelected(c, fleet.Private)
-			if err != nil {
-				return err
-			}
-			defer f.Close()
-			return fleet.Failures(fleet.Each(c, f.Nodes, func(ctx context.Context, node *fleet.Node) (_ remote.None, err error) {
-				var s *fleet.Session[remote.None]
-				if node.ThroughSSHD() {
-					s, err = fleet.Shell(ctx, node, "exec "+shellescape.QuoteCommand(c.Passed), os.Stderr)
-				} else {
-					s, err = fleet.Start(ctx, node, remote.Exec, remote.Command{Caller: caller, Argv: c.Passed}, os.Stderr)
-				}
-				if err != nil {
-					return false, err
-				}
-				_ = s.CloseWrite()
-				_, _ = io.Copy(os.Stdout, s.In)
-				return false, s.Wait()
-			}))
-		},
+	toggle := func(name, usage string) urfave.Flag {
+		return &urfave.BoolFlag{Name: name, Usage: usage, DisableDefaultText: true}
 	}
+	return cli.Command{
+		Name:    "exec",
+		Summary: "run a command on every node",
+		Args:    "-- CMD [ARG...]",
+		Help: "The command gets your folder and environment, and BERTH_NODE, BERTH_NODE_RANK, BERTH_NODE_COUNT,\n" +
+			"BERTH_HEAD_ADDR and BERTH_HEAD_PORT. The exit code is the highest of the nodes', 124 after --timeout,\n" +
+			"or 125 if a node failed.",
+		Example: "berth-nodes exec --group -- uname -r",
+		Flags: append([]urfave.Flag{
+			toggle("shell", "run one string in bash"),
+			toggle("group", "print equal outputs once, when all nodes have finished"),
+			toggle("no-prefix", "leave the node's name off each line"),
+			cli.JSONFlag(),
+			&urfave.StringFlag{Name: "out-dir", Usage: "also keep each node's output in `DIR`/NODE.log"},
+			toggle("stdin", "send stdin to every node"),
+			toggle("fail-fast", "end the command everywhere once it fails on one node"),
+			&urfave.StringFlag{Name: "dir", Usage: "start in `FOLDER`", DefaultText: "the current one"},
+			&urfave.StringSliceFlag{Name: "env", Usage: "set `NAME=VALUE` for the command"},
+			nodes.InterfaceFlag(),
+		}, fleet.Flags()...),
+		RunsProgram: true,
+		OwnsSignals: true,
+		Run:         runExec,
+	}
+}
+
+func runExec(c *cli.Context) error {
+	request, err := execRequest(c)
+	if err != nil {
+		return err
+	}
+	c.Context = execute.Interruptible(c.Context)
+	ctx, cancel := fleet.WithTimeout(c)
+	defer cancel()
+	f, err := fleet.OpenSelected(c, fleet.Private)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return execute.Run(ctx, f.Nodes, request)
+}
+
+func execRequest(c *cli.Context) (request execute.Request, err error) {
+	request = execute.Request{
+		Scheduler: c.Scheduler, Argv: c.Passed, Variables: c.Flags.StringSlice("env"), FailFast: c.Flags.Bool("fail-fast"),
+		LogDir: c.Flags.String("out-dir"), Stdout: os.Stdout, Stderr: os.Stderr,
+	}
+	switch {
+	case len(c.Passed) == 0:
+		return request, c.Usagef("no command given")
+	case c.Flags.Bool("shell") && len(c.Passed) > 1:
+		return request, c.Usagef("--shell takes one string; quote the whole command")
+	case c.Flags.Bool("shell"):
+		request.Argv = []string{"bash", "-c", "--", c.Passed[0]}
+	}
+	for flag, format := range map[string]execute.Format{"no-prefix": execute.Plain, "group": execute.Grouped, "json": execute.JSON} {
+		if c.Flags.Bool(flag) && request.Format != execute.Prefixed {
+			return request, c.Usagef("choose one of --group, --json and --no-prefix")
+		} else if c.Flags.Bool(flag) {
+			request.Format = format
+		}
+	}
+	for _, variable := range request.Variables {
+		if err := execute.CheckVariable(variable); err != nil {
+			return request, exit.Usage.Errorf("--env: %w", err)
+		}
+	}
+	if c.Flags.Bool("stdin") {
+		request.Stdin = os.Stdin
+	}
+	if request.Interface, err = nodes.Interface(c); err != nil {
+		return request, err
+	}
+	request.Env, request.DirGiven = os.Environ(), c.Flags.IsSet("dir")
+	request.Dir, err = filepath.Abs(c.Flags.String("dir"))
+	return request, err
 }

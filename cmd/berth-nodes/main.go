@@ -8,11 +8,16 @@ func main() {
 		Name:    "berth-nodes",
 		Summary: "commands and files on every node",
 		Commands: []cli.Command{
+			listCommand(),
 			execCommand(),
 			pushCommand(),
 			pullCommand(),
 			upCommand(),
 			downCommand(),
+			sshConfigCommand(),
+			proxyCommand(),
+			authorizeCommand(),
+			revokeCommand(),
 		},
 	}.Main()
 }
