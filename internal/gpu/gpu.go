@@ -92,7 +92,8 @@ func Select(all []Device, env []string) []Device {
 	var chosen []Device
 	for item := range strings.SplitSeq(list, ",") {
 		named := slices.DeleteFunc(slices.Clone(all), func(d Device) bool { return !d.answersTo(strings.TrimSpace(item)) })
-		if len(named) == 0 || named[0].Index != named[len(named)-1].Index || slices.Contains(chosen, named[0]) {
+		repeated := slices.ContainsFunc(named, func(d Device) bool { return slices.Contains(chosen, d) })
+		if len(named) == 0 || named[0].Index != named[len(named)-1].Index || repeated {
 			break
 		}
 		chosen = append(chosen, named...)

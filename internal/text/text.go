@@ -16,6 +16,9 @@ func Line(s string) string { return escape(s, "") }
 func Block(s string) string { return escape(s, "\n\t") }
 
 func escape(s, keep string) string {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return s
+	}
 	var out strings.Builder
 	for _, r := range s {
 		if unicode.IsGraphic(r) || strings.ContainsRune(keep, r) {

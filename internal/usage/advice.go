@@ -20,6 +20,8 @@ const (
 	afterKill = 2
 	// An idle node that held more than this share of its memory may be there for its memory.
 	holdsData = 0.25
+	// Ray sets 30% of a node's memory aside for objects, and its head does not start in much less than rayLeast.
+	rayTaskShare, rayLeast = 0.7, 2 << 30
 )
 
 // Fit is the request that would have fitted the recorded work, with headroom. What the figures cannot tell is left out.
@@ -40,6 +42,9 @@ func (s *Summary) Fit() scheduler.Shape {
 		})))
 	}
 	fit.Nodes = max(fit.Nodes, 1)
+	if s.Ray && memory > 0 {
+		memory = max(memory/rayTaskShare, rayLeast)
+	}
 	if fit.MemoryBytes = roundUp(memory, 256<<20); memory > 4<<30 {
 		fit.MemoryBytes = roundUp(memory, 1<<30)
 	}

@@ -78,6 +78,9 @@ func (f Figure) String() string {
 	if !f.Known {
 		return ""
 	}
+	if whole := int64(f.Value); float64(whole) == f.Value {
+		return strconv.FormatInt(whole, 10)
+	}
 	return strconv.FormatFloat(Known(f.Value).Value, 'f', -1, 64)
 }
 

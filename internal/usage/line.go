@@ -38,6 +38,7 @@ type Line struct {
 	Start   *time.Time      `json:"start,omitempty"`
 	Cluster string          `json:"cluster,omitempty"`
 	Job     scheduler.JobID `json:"job,omitempty"`
+	Ray     bool            `json:"ray,omitempty"`
 
 	Node string `json:"node,omitempty"`
 	// Time is in seconds since Start. A sample covers the Seconds before it.

@@ -20,6 +20,8 @@ type Options struct {
 	Interval time.Duration
 	// Linger bounds Stop's wait for the nodes' last samples. With 0 it is 50 ms.
 	Linger time.Duration
+	// Ray says that the work runs on Ray, which the advice must leave room for.
+	Ray bool
 	// Logf tells the user where an earlier file of the same name has gone.
 	Logf func(format string, args ...any)
 	// Terminated, if set, is called when a node has had the scheduler's SIGTERM. It must not block.
@@ -74,7 +76,8 @@ func Start(ctx context.Context, nodes []*fleet.Node, options Options) (*Recorder
 			return nil, exit.Usage.Errorf("cannot record: %w", err)
 		}
 	}
-	r.add(Line{Kind: Header, Version: Version, Start: new(r.start.Round(time.Millisecond)), Cluster: nodes[0].Run.Cluster, Job: nodes[0].Run.Job})
+	run := nodes[0].Run
+	r.add(Line{Kind: Header, Version: Version, Start: new(r.start.Round(time.Millisecond)), Cluster: run.Cluster, Job: run.Job, Ray: options.Ray})
 	seen := map[string]int{}
 	for _, node := range nodes {
 		name := node.Name

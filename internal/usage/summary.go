@@ -31,9 +31,11 @@ type Summary struct {
 	Start   time.Time       `json:"start"`
 	Seconds float64         `json:"seconds"`
 	// Complete is false if the recorder was killed, or is still at work.
-	Complete bool           `json:"complete"`
-	ExitCode Figure         `json:"exit_code"`
-	Nodes    []*NodeSummary `json:"nodes"`
+	Complete bool   `json:"complete"`
+	ExitCode Figure `json:"exit_code"`
+	// Ray is set if the work is known to have run on Ray.
+	Ray   bool           `json:"ray"`
+	Nodes []*NodeSummary `json:"nodes"`
 
 	byName   map[string]*NodeSummary
 	programs map[string]float64
@@ -91,6 +93,7 @@ func (s *Summary) Add(line *Line) error {
 	case NodeLine:
 		return s.describe(line)
 	case Sample:
+		s.Ray = s.Ray || len(line.Tasks) > 0 || line.CPUSeconds["raylet"].Known
 		s.addPrograms(line.CPUSeconds)
 		return node.add(line)
 	case Lost:
@@ -114,7 +117,7 @@ func (s *Summary) begin(line *Line) error {
 		return errors.New(`the header has no "start"`)
 	}
 	*s = Summary{
-		Cluster: line.Cluster, Job: line.Job, Start: *line.Start,
+		Cluster: line.Cluster, Job: line.Job, Start: *line.Start, Ray: line.Ray,
 		Nodes: []*NodeSummary{}, byName: map[string]*NodeSummary{}, programs: map[string]float64{},
 	}
 	return nil

@@ -20,7 +20,7 @@ func (p *program) measured(work func() error) error {
 	if path != "" && !filepath.IsAbs(path) {
 		path = p.Dir + "/" + path
 	}
-	recorder, err := usage.Start(context.Background(), own.Nodes, usage.Options{Path: path, Logf: p.log.tellf})
+	recorder, err := usage.Start(context.Background(), own.Nodes, usage.Options{Path: path, Ray: true, Logf: p.log.tellf})
 	if err != nil {
 		return err
 	}

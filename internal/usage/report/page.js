@@ -22,8 +22,9 @@
 
   // A metric has a row for each node or GPU, in percent.
   const perNode = (pick) => nodes.map((node, index) => ({ index, label: node.node, values: pick(series[index], node) }));
+  const likeNode = (index) => (nodes.length > 1 ? { stroke: colours[index % colours.length], width: 1 } : {});
   const perGPU = (pick) => nodes.flatMap((node, index) =>
-    node.gpus.map((gpu, i) => ({ index, label: `${node.node} GPU ${i}`, values: pick(series[index], i, gpu) })));
+    node.gpus.map((gpu, i) => ({ index, label: `${node.node} GPU ${i}`, values: pick(series[index], i, gpu), style: likeNode(index) })));
   const metrics = [
     { title: "CPU use, of the allocation", rows: perNode((s, node) => share(s.cpus, node.cpus_allocated)) },
     { title: "Memory, of the limit", rows: perNode((s, node) => share(s.memory, node.memory_limit_bytes)) },

@@ -43,7 +43,7 @@ func Write(ctx context.Context, options Options) error {
 	}
 	defer in.Close()
 	err = save(in, options.Output, func(out io.Writer) error {
-		buffered := bufio.NewWriterSize(out, 64<<10)
+		buffered := bufio.NewWriterSize(out, 1<<20)
 		if err := format(ctx, in, buffered); err != nil {
 			return err
 		}

@@ -51,6 +51,9 @@ func (o overview) Subtitle() string {
 // AdviceNote says how to read the directives.
 func (o overview) AdviceNote() string {
 	note := "With headroom, for one task on each node."
+	if o.Ray {
+		note += " With fewer CPUs, Ray runs fewer tasks at once."
+	}
 	if !o.InJob() {
 		note += " The figures behind it count other work on the nodes too."
 	}
