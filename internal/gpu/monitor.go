@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -106,10 +107,11 @@ func (m *Monitor) Close() {
 }
 
 func agentPath() (string, error) {
-	self, err := os.Executable()
-	if strings.HasPrefix(filepath.Base(self), "berth-agent") {
-		return "/proc/self/exe", nil // it works after the file has been replaced
+	// An agent's own file may have been uploaded under another name, or been replaced since.
+	if build, ok := debug.ReadBuildInfo(); ok && filepath.Base(build.Path) == "berth-agent" {
+		return "/proc/self/exe", nil
 	}
+	self, err := os.Executable()
 	return filepath.Join(filepath.Dir(self), "berth-agent"), err
 }
 

@@ -32,7 +32,7 @@ func (s *Summary) Fit() scheduler.Shape {
 	var fit scheduler.Shape
 	hadGPUs, gpus, memory := false, 0, 0.0
 	for _, node := range s.Nodes {
-		if !node.Idle() || node.MemoryPeak.Of(node.MemoryLimit).Value > holdsData {
+		if !node.Idle() || node.Lost != "" || node.MemoryPeak.Of(node.MemoryLimit).Value > holdsData {
 			fit.Nodes++
 		}
 		fit.CPUs, memory = max(fit.CPUs, node.fittingCPUs()), max(memory, node.fittingMemory())
@@ -51,8 +51,8 @@ func (s *Summary) Fit() scheduler.Shape {
 	if hadGPUs {
 		fit.GPUs = &gpus
 	}
-	// Work that was cut short, or failed, says nothing of the time that it needs.
-	if s.Complete && s.ExitCode.Value == 0 {
+	// Only work that was seen to succeed shows the time that it needs.
+	if s.ExitCode == Known(0) {
 		fit.Time = time.Duration(roundUp(s.Seconds*timeHeadroom+60, 300)) * time.Second
 	}
 	return fit

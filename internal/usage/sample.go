@@ -125,19 +125,33 @@ func follow(ctx context.Context, node *fleet.Node, request Request, start time.T
 // JobEnd returns a channel that is closed if the job turns out to be ending, and the function to call when an
 // update is Terminated. A client must then hang up, because its connections keep the agents, and so the job, alive.
 func JobEnd(ctx context.Context, sched scheduler.Scheduler, run scheduler.Run) (ended <-chan struct{}, check func()) {
-	ending, end := context.WithCancel(context.WithoutCancel(ctx))
-	var asking sync.Mutex
-	return ending.Done(), func() {
-		if !asking.TryLock() {
-			return
-		}
-		go func() {
-			job, err := sched.Describe(ctx, run.Job)
-			if err == nil && (job.Phase != scheduler.Running || job.Restart != run.Restart) {
-				end()
+	// An agent takes a second SIGTERM within two seconds for an echo, so each signal is followed up once.
+	const followUp = 2500 * time.Millisecond
+	ending, signals := make(chan struct{}), make(chan struct{}, 1)
+	isEnding := func() bool {
+		job, err := sched.Describe(ctx, run.Job)
+		return err == nil && (job.Phase != scheduler.Running || job.Restart != run.Restart)
+	}
+	go func() {
+		defer close(ending)
+		for range signals {
+			if isEnding() {
+				return
 			}
-			// The other nodes report the same signal.
-			time.AfterFunc(time.Second, asking.Unlock)
-		}()
+			time.Sleep(followUp)
+			select {
+			case <-signals: // the other nodes' word of the same signal
+			default:
+			}
+			if isEnding() {
+				return
+			}
+		}
+	}()
+	return ending, func() {
+		select {
+		case signals <- struct{}{}:
+		default:
+		}
 	}
 }

@@ -58,7 +58,7 @@ func (o overview) AdviceNote() string {
 		note += " The figures behind it count other work on the nodes too."
 	}
 	if o.Fit().Time == 0 {
-		return note + " The work did not finish well, so its time is unknown."
+		return note + " The work was not seen to succeed, so its time is unknown."
 	}
 	return note + " The time covers the recorded part of the job."
 }

@@ -219,6 +219,9 @@ func details(node *track, width int) []row {
 	}
 	for i, device := range node.GPUs {
 		rows = append(rows, meter(gpu, fmt.Sprintf(" GPU %d", i), device.Percent.Of(hundred), bytesOf(device.MemoryUsed, device.MemoryTotal), node.gpuHistory[i], width))
+		if len(device.Processes) > 0 {
+			rows = append(rows, row{{pad("", labelWidth) + gpuProcesses(device), faint}})
+		}
 	}
 	rows = append(rows, row{{pad(" per CPU", labelWidth), plain}, {perCPUBars(node.Snapshot), busy}, {perCPUMark(node.Snapshot), faint}})
 	return append(rows, row{{pad(" running", labelWidth), plain}, {workOf(node.Snapshot), plain}})
