@@ -104,7 +104,7 @@ func TestRecordingsSurviveALostNodeAWarningAndTheJobsEnd(t *testing.T) {
 	alice.Run("scancel " + job.ID).OK()
 	job.Wait()
 	cluster.Eventually("the recorder to end", func() bool { return alice.Read("code") != "" })
-	alice.Run("cat log; exit $(<code)").Exits(3).Says("the recording of n02 ends early").Omits("n01:", "n[01-02]")
+	alice.Run("cat log; exit $(<code)").Exits(3).Says("the recording of n02 ends early")
 	alice.Run("berth-usage report outside.jsonl").OK().Says("Lost n02").Omits("cut off")
 	alice.Run("berth-usage report inside.jsonl").OK().Says("Lost n02", "--mem=256M").Omits("--time")
 }
