@@ -108,6 +108,6 @@ func TestCrashedNodesEndTheRunBelowMinNodes(t *testing.T) {
 	job.Await("going on with 2 nodes, without n03: its agent stopped answering")
 	cluster.On("n02", "pkill -KILL -x berth-agent").OK()
 	job.Await("lost n02, which leaves fewer than --min-nodes 2").Await("exit 125")
-	// The spill folders of the test cluster's nodes are on one disk, and the crashed node's lease went with its /tmp.
-	cluster.On("n02", "rm -r /tmp/berth-* /var/tmp/berth-*-n0[23]-spill").OK()
+	cluster.On("n02", "rm -r /tmp/berth-* /var/tmp/berth-*").OK()
+	cluster.On("login", "rm -r "+cluster.Dir+"/disks/n03/berth-*-spill").OK()
 }
