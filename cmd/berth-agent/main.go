@@ -13,6 +13,7 @@ import (
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/gpu"
 	"github.com/berth-hpc/berth/internal/gpu/driver"
+	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/scratch"
 	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/internal/version"
@@ -45,7 +46,7 @@ func run(args []string) error {
 		if err != nil {
 			return exit.Usage.Wrap(err)
 		}
-		return agent.New(sched, services()...).Serve(os.Stdin, os.Stdout, scratch.Sweep, stage.Sweep)
+		return agent.New(sched, services()...).Serve(os.Stdin, os.Stdout, scratch.Sweep, node.SweepSpills, stage.Sweep)
 	case verb == "call" && len(args) == 2:
 		ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE)
 		defer stop()

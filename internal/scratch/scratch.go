@@ -53,7 +53,7 @@ type Folder struct {
 // A Lease keeps a folder from being cleaned up.
 type Lease struct {
 	Folder
-	file *os.File
+	file, spill *os.File
 }
 
 // Acquire makes the folder, or shares it if another agent of the same cluster is on this node.
@@ -69,6 +69,9 @@ func Acquire(folder Folder) (*Lease, error) {
 	}
 	if err == nil {
 		err = lease.make()
+	}
+	if err == nil && lease.SpillDir != "" {
+		lease.spill, err = holdSpill(lease.SpillDir)
 	}
 	if err != nil {
 		_, _ = lease.Release(false)
@@ -141,6 +144,7 @@ func lock(path string, flag, how int) (*Lease, error) {
 // any. If they cannot be saved, it deletes nothing.
 func (l *Lease) Release(succeeded bool) (saved string, err error) {
 	defer l.file.Close()
+	l.spill.Close() // NFS cannot remove a folder with an open file
 	if unix.Flock(int(l.file.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return "", nil
 	}

@@ -115,6 +115,17 @@ func (s setting) expand(dir string) string {
 	return filepath.Join(s.Dir, dir)
 }
 
+// SweepSpills removes what killed clusters have spilled to this node's usual disks.
+func SweepSpills() { sweepSpills(os.Getenv("TMPDIR"), "/tmp", "/var/tmp") }
+
+func sweepSpills(bases ...string) {
+	for _, base := range bases {
+		if base != "" && volumeAt(base).kind == localDisk {
+			scratch.SweepSpills(base)
+		}
+	}
+}
+
 // makeFolders gives each node its own folders, also where they are on a shared filesystem.
 func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 	own := "berth-" + a.ClusterID + "-" + s.Share.Name
@@ -122,8 +133,9 @@ func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 	if err != nil {
 		return nil, err
 	}
+	go sweepSpills(spill)
 	folder := scratch.Folder{
-		Path: scratch.PathFor(a.ClusterID), Run: s.Run, SpillDir: filepath.Join(spill, own+"-spill"),
+		Path: scratch.PathFor(a.ClusterID), Run: s.Run, SpillDir: filepath.Join(spill, own+scratch.SpillSuffix),
 		SaveTo: filepath.Join(s.Dir, fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name),
 	}
 	if volumeAt(s.Dir).kind == unusable {
