@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/berth-hpc/berth/scheduler"
@@ -99,6 +100,8 @@ func run(ctx context.Context, env []string, name string, args ...string) (string
 	var stderr bytes.Buffer
 	command := exec.CommandContext(limited, name, args...)
 	command.Env, command.Stderr, command.WaitDelay = env, &stderr, time.Second
+	// A Ctrl-C is for the caller, which may need this very answer to clean up.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	stdout, err := command.Output()
 	_, exited := errors.AsType[*exec.ExitError](err)
 	switch {
