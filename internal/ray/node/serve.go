@@ -90,6 +90,9 @@ func (n *node) obey() (succeeded bool) {
 		}
 		select {
 		case order, ok := <-orders:
+			if !ok && n.lent { // its lender is gone, and the cluster may well go on
+				n.stopDaemon(leaveGrace)
+			}
 			if !ok || order.Stop {
 				return order.Succeeded
 			}

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -71,6 +72,19 @@ func (s *supervisor) accept(l *loan) *cluster {
 		return nil
 	}
 	return s.cluster
+}
+
+// rosters describes the head's job as it is now, and the jobs that stand by it.
+func (p *program) rosters() []remote.Roster {
+	led, _ := p.agent.Led() // the cluster's existence shows that this agent leads
+	rosters := []remote.Roster{led.Roster}
+	p.supervisor.mutex.Lock()
+	defer p.supervisor.mutex.Unlock()
+	for l := range p.supervisor.loans {
+		rosters = append(rosters, l.Roster)
+	}
+	slices.SortFunc(rosters[1:], func(a, b remote.Roster) int { return cmp.Compare(a.Members[0].Name, b.Members[0].Name) })
+	return rosters
 }
 
 // giveBack hangs up on the nodes, which then leave the cluster and clean up by themselves.

@@ -30,10 +30,11 @@ const (
 type program struct {
 	ray.RunRequest
 	*user
-	call    *agent.Call
-	log     *listener
-	streams *streams
-	process *proc.Process
+	supervisor *supervisor
+	call       *agent.Call
+	log        *listener
+	streams    *streams
+	process    *proc.Process
 
 	// grace is done when the program's time to save is up.
 	grace    context.Context
@@ -43,7 +44,7 @@ type program struct {
 }
 
 func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
-	p := &program{RunRequest: request, call: call, streams: takeStreams(call, request)}
+	p := &program{RunRequest: request, supervisor: s, call: call, streams: takeStreams(call, request)}
 	defer p.streams.close()
 	p.log = listen(p.streams.stderr)
 	defer p.log.close()

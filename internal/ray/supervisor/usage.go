@@ -14,7 +14,7 @@ import (
 // own, so that nothing it does can reach Ray's.
 func (p *program) measured(work func() error) error {
 	startsCluster := !isClosed(p.up)
-	own := fleet.FromRosters(p.agent.Scheduler, p.led.Roster)
+	own := fleet.FromRosters(p.agent.Scheduler, p.rosters()...)
 	defer own.Close()
 	path := p.Record
 	if path != "" && !filepath.IsAbs(path) {
