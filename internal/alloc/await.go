@@ -10,22 +10,24 @@ import (
 
 	"github.com/berth-hpc/berth/internal/alloc/label"
 	"github.com/berth-hpc/berth/internal/cli"
+	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
 
 const (
 	// A job announces itself in the state folder, so the controller is needed only for news of one that waits or fails.
-	markPause        = 100 * time.Millisecond
-	longestLookPause = 30 * time.Second
+	markPause = 100 * time.Millisecond
 	// silenceTime is how long running jobs may take to get ready. It is above the agents' own time to start.
 	silenceTime = 2 * time.Minute
 	logLines    = 5
 )
 
+var waitingLooks = backoff{first: time.Second, longest: 30 * time.Second}
+
 // await returns when the minimum is ready for commands.
 func (r *raising) await(ctx context.Context) error {
-	looks := backoff{first: time.Second, longest: longestLookPause}
+	looks := waitingLooks
 	looks.asked()
 	var told string
 	var startedAt time.Time
@@ -77,12 +79,16 @@ func describeWait(job label.Job) string {
 
 // explain adds the end of the job's own log.
 func (r *raising) explain(what string) error {
-	content, _ := os.ReadFile(r.logPath(r.submitted))
+	content, err := os.ReadFile(r.logPath(r.submitted))
+	if err != nil && r.submitted != "" {
+		return exit.Hint(fmt.Errorf("the allocation %s %s, and it has no log", r.name, what),
+			"unless somebody cancelled it, check that the compute nodes share %s (BERTH_STATE_DIR)", r.root())
+	}
 	lines := strings.Split(strings.TrimSpace(string(content)), "\n")
 	if tail := strings.Join(lines[max(len(lines)-logLines, 0):], "\n  "); tail != "" {
-		what += ":\n  " + tail + "\n"
+		what += ":\n  " + tail
 	}
-	return fmt.Errorf("the allocation %s %s", r.name, strings.TrimSuffix(what, "\n"))
+	return fmt.Errorf("the allocation %s %s", r.name, what)
 }
 
 // show tells what the command has left.

@@ -192,10 +192,11 @@ func (r *raising) yield(ctx context.Context) (err error) {
 // undo leaves the allocation as this command found it.
 func (r *raising) undo(ctx context.Context, cause error) error {
 	if r.submitted != "" {
+		_ = r.sched.Cancel(ctx, r.submitted) // first, since a controller that is slow to list may still take this
 		if err := r.cancel(ctx, DefaultDownTime, func(job label.Job) bool { return job.ID() == r.submitted }); err != nil {
 			return exit.Failed.Wrap(errors.Join(cause, err))
 		}
-		cause = fmt.Errorf("%w; job %s is cancelled", cause, r.submitted)
+		cause = fmt.Errorf("%w\njob %s is cancelled", cause, r.submitted)
 	}
 	if now, err := r.readPlan(); err != nil || now.Stamp != r.plan.Stamp {
 		return cause

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/berth-hpc/berth/internal/cgroup"
+	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/usage"
 )
 
@@ -141,7 +142,7 @@ func (m *processMeter) read(u *usage.Update) {
 			programs[entry.Name] += seconds
 		}
 		// What a task forks, such as a data loader, has the task's title too.
-		if task, running := taskOf(entry.Name); running && !now.processes[p.parent].isRayWorker() {
+		if task, running := ray.TaskOf(entry.Name); running && !now.processes[p.parent].isRayWorker() {
 			u.RunningTasks = append(u.RunningTasks, task)
 		}
 		u.Processes = append(u.Processes, entry)
@@ -171,10 +172,7 @@ func (m *processMeter) nameOf(pid int) (string, bool) {
 	return p.name(), true
 }
 
-// rayTitle begins the title that Ray gives a worker: "ray::train", "ray::Actor.method" or "ray::IDLE".
-const rayTitle = "ray::"
-
-func (p process) isRayWorker() bool { return strings.HasPrefix(p.command, rayTitle) }
+func (p process) isRayWorker() bool { return strings.HasPrefix(p.command, ray.TitlePrefix) }
 
 // name is a worker's title, or the program with the script that it runs.
 func (p process) name() string {
@@ -183,7 +181,7 @@ func (p process) name() string {
 		words, _ = found.CmdLine()
 	}
 	name := p.command
-	if len(words) > 0 && strings.HasPrefix(words[0], rayTitle) {
+	if len(words) > 0 && strings.HasPrefix(words[0], ray.TitlePrefix) {
 		name = strings.TrimSpace(words[0])
 	} else if len(words) > 1 {
 		// Only the first operand is looked at, since the later ones are the script's own.
@@ -193,12 +191,4 @@ func (p process) name() string {
 		}
 	}
 	return strings.ToValidUTF8(name[:min(len(name), longestName)], "\uFFFD")
-}
-
-// taskOf returns the task that a worker of this title runs, unless it is idle or one of Ray's own.
-func taskOf(title string) (string, bool) {
-	task, ok := strings.CutPrefix(title, rayTitle)
-	own := task == "IDLE" || task == "DashboardAgent" || task == "RuntimeEnvAgent" || strings.HasPrefix(task, "IDLE_") ||
-		strings.HasSuffix(task, "_SpillWorker") || strings.HasSuffix(task, "_RestoreWorker")
-	return strings.TrimSuffix(task, "()"), ok && !own && task != ""
 }

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"slices"
+	"testing"
+)
+
+// awaitIdle waits until a node has been idle for so many seconds.
+func (u user) awaitIdle(name, node string, seconds int) {
+	u.t.Helper()
+	u.cluster.Eventually(node+" to be idle", func() bool {
+		for _, job := range u.find(name).Jobs {
+			for _, found := range job.Nodes {
+				if found.Name == node && found.Idle >= seconds {
+					return true
+				}
+			}
+		}
+		return false
+	})
+}
+
+func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
+	alice := newUser(t)
+	alice.Run("berth-alloc up dev --max-nodes 4").OK()
+	jobs := alice.awaitNodes("dev", "n01", "n02", "n03", "n04").Jobs
+	// A quiet command, a computation that no command waits for, and a step of the user's own.
+	alice.Write("quiet", "#!/bin/sh\ntouch began-$1; until [ -e rest-$1 ]; do sleep 0.5; done")
+	alice.Write("spin", "#!/bin/sh\ntouch began-spin; until [ -e rest-spin ]; do :; done")
+	alice.Run(`exec >/dev/null 2>&1 </dev/null
+		berth-nodes exec --job dev --nodes ` + jobs[1].Nodes[0].Name + ` -- ./quiet command &
+		berth-nodes exec --job dev --nodes ` + jobs[2].Nodes[0].Name + ` -- sh -c 'setsid ./spin >/dev/null 2>&1 &'
+		srun --jobid ` + jobs[3].ID + ` --overlap ./quiet step &
+		until [ -e began-command -a -e began-spin -a -e began-step ]; do sleep 0.1; done`).OK()
+	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
+	alice.awaitIdle("dev", "n01", 7)
+	if nodes := alice.find("dev").Nodes; len(nodes) != 4 {
+		t.Fatalf("only %v are left", nodes)
+	}
+
+	alice.Write("rest-spin", "")
+	alice.Write("rest-step", "")
+	alice.awaitNodes("dev", "n01", jobs[1].Nodes[0].Name)
+	// The head is the last to go.
+	alice.Run("berth-alloc up dev --max-nodes 2 --end-when-idle").OK()
+	alice.awaitIdle("dev", "n01", 6)
+	alice.Write("rest-command", "")
+	alice.cluster.Eventually("the allocation to end", func() bool { return len(alice.queue()) == 0 })
+	alice.Run("cat ~/.local/state/berth/allocations/*,dev/*.log").OK().Says("gave back")
+	alice.down("dev")
+}
+
+func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
+	alice := newUser(t)
+	alice.Run("berth-alloc up dev --min-nodes 2 --max-nodes 4 -- --no-requeue").OK()
+	alice.awaitNodes("dev", "n01", "n02", "n03", "n04")
+	noticed := func(node string) {
+		alice.cluster.On("login", "scontrol update NodeName="+node+" State=DOWN Reason=crashed").OK()
+	}
+	answers := func(nodes ...string) {
+		t.Helper()
+		alice.cluster.Eventually("commands to succeed again", func() bool { return alice.Run("berth-nodes exec --job dev -- true").Code == 0 })
+		alice.reaches("dev", nodes...)
+	}
+
+	alice.cluster.Crash("n02")
+	alice.Run("! berth-nodes exec --job dev -- sh -c 'echo on $(hostname)'").OK().Says("on n01", "on n03", "on n04", "n02: cannot connect")
+	noticed("n02")
+	answers("n01", "n03", "n04")
+
+	alice.cluster.Crash("n01")
+	alice.Run("! berth-nodes exec --job dev -- sh -c 'echo on $(hostname)'").OK().Says("on n03", "on n04", "n01: cannot connect")
+	noticed("n01")
+	answers("n03", "n04")
+	// The next job has taken over.
+	head := alice.find("dev").Head
+	alice.Run("berth-alloc up dev --min-nodes 1 --max-nodes 2 --idle-timeout 1").OK()
+	alice.awaitNodes("dev", head)
+
+	// So does a new agent, when one is killed.
+	alice.Run("! berth-nodes exec --job dev -- sh -c 'kill -KILL $PPID'").OK()
+	answers(head)
+	if !slices.Contains([]string{"n03", "n04"}, head) {
+		t.Errorf("the head is %q", head)
+	}
+	alice.Run("berth-alloc down dev").OK()
+}
+
+const actor = `
+import ray
+ray.init(namespace="test")
+@ray.remote(num_cpus=0)
+class Resting:
+    def where(self):
+        return ray.get_runtime_context().get_node_labels()["berth/node"]
+print("an actor is on", ray.get(Resting.options(name="a", lifetime="detached", label_selector={"berth/node": "n02"}).remote().where.remote()))
+`
+
+func TestRayGetsTheNodesThatArriveAndKeepsThoseThatWork(t *testing.T) {
+	alice := newUser(t)
+	late := alice.fill("n[03-04]")
+	alice.Run("berth-alloc up dev --max-nodes 3 -- --mem=2500M").OK()
+	alice.awaitNodes("dev", "n01", "n02")
+	alice.Run("berth-ray start --job dev --no-dashboard").OK().Says("2 nodes (head n01)")
+	alice.cancel(late)
+	alice.cluster.Eventually("the third node to join Ray", func() bool {
+		return alice.Run("berth-ray status --job dev | grep -c '^n0.* up '").Stdout == "3\n"
+	})
+	alice.Write("actor.py", actor)
+	alice.Run("berth-ray run --job dev -- python actor.py").OK().Says("an actor is on n02")
+
+	// Ray's own daemons are no load, and an actor is work even while it rests.
+	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
+	alice.awaitNodes("dev", "n01", "n02")
+	alice.awaitIdle("dev", "n01", 6)
+	alice.Run("berth-ray status --job dev | grep -c '^n0.* up '").OK().Says("2\n")
+	alice.down("dev")
+}
