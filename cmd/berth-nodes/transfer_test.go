@@ -32,12 +32,15 @@ type copyBench struct {
 	state string
 }
 
-// newCopyBench gives alice a tree, a job over all nodes, and /tmp/copy on each of them.
+// newCopyBench gives alice a tree, a job over all nodes, and on each of them a login and /tmp/copy.
 func newCopyBench(t *testing.T) copyBench {
 	c := testcluster.Use(t)
 	b := copyBench{Cluster: c, alice: c.User("alice")}
 	b.alice.Run(copyTree).OK()
 	b.state = b.alice.Run("./state tree").OK().Stdout
+	b.alice.Run(`ssh-keygen -q -t ed25519 -N '' -f key && mkdir -p ~/.ssh && cp -a ~/.ssh ssh.before &&
+		cat key.pub >>~/.ssh/authorized_keys && chmod go-w ~/.ssh ~/.ssh/* && ssh-keyscan n0{1,2,3,4} >>~/.ssh/known_hosts`).OK()
+	t.Cleanup(func() { b.alice.Run("rm -r ~/.ssh && mv ssh.before ~/.ssh").OK() })
 	b.job = b.alice.Submit("-N4", "srun mkdir /tmp/copy; echo ready; sleep 600").Await("ready").ID
 	t.Cleanup(func() {
 		for _, node := range testcluster.Nodes {
@@ -45,6 +48,11 @@ func newCopyBench(t *testing.T) copyBench {
 		}
 	})
 	return b
+}
+
+// ways has the flags for each way to reach the nodes.
+func (b copyBench) ways() map[string]string {
+	return map[string]string{"agents": "--job " + b.job, "sshd": "--hosts 'n[01-04]' --ssh-key key"}
 }
 
 func (b copyBench) wantTree(t *testing.T, path string, nodes ...string) {
@@ -59,11 +67,8 @@ func (b copyBench) wantTree(t *testing.T, path string, nodes ...string) {
 func TestCopies(t *testing.T) {
 	b := newCopyBench(t)
 	b.alice.Run("berth-nodes up --job " + b.job).OK()
-	b.alice.Run(`ssh-keygen -q -t ed25519 -N '' -f key && mkdir -p ~/.ssh && cp -a ~/.ssh ssh.before &&
-		cat key.pub >>~/.ssh/authorized_keys && chmod go-w ~/.ssh ~/.ssh/* && ssh-keyscan n0{1,2,3,4} >>~/.ssh/known_hosts`).OK()
-	t.Cleanup(func() { b.alice.Run("rm -r ~/.ssh && mv ssh.before ~/.ssh").OK() })
 
-	for way, flags := range map[string]string{"agents": "--job " + b.job, "sshd": "--hosts 'n[01-04]' --ssh-key key"} {
+	for way, flags := range b.ways() {
 		dest := "/tmp/copy/" + way
 		run := func(format string) testcluster.Result {
 			t.Helper()
@@ -121,9 +126,15 @@ func TestCopies(t *testing.T) {
 	b.On("n01", "test ! -e /tmp/copy/none && ! find /tmp/copy "+b.alice.Dir+" -name '.berth-*' | grep .").OK()
 }
 
-// slowPush starts a push that takes some seconds, and returns once all nodes are in the middle of it.
-func (b copyBench) slowPush(name string) {
-	b.alice.Run(fmt.Sprintf(`(berth-nodes push --job %s large /tmp/copy/%[2]s & echo $! >pid; wait $!; echo "exit $?") >%[2]s.log 2>&1 </dev/null &`, b.job, name)).OK()
+func (b copyBench) startPush(flags, name string) {
+	b.alice.Run(fmt.Sprintf(`rm -f %[2]s.log; (berth-nodes push %[1]s large /tmp/copy/%[2]s & echo $! >pid; wait $!; echo "exit $?") >%[2]s.log 2>&1 </dev/null &`,
+		flags, name)).OK()
+}
+
+// slowPush starts a push over a slow link, and returns once all nodes are in the middle of it.
+func (b copyBench) slowPush(flags, name string) {
+	b.On("login", "tc qdisc replace dev eth0 root tbf rate 20mbit burst 64k latency 50ms").OK()
+	b.startPush(flags, name)
 	for _, node := range testcluster.Nodes {
 		b.Eventually("data on "+node, func() bool { return b.On(node, "find /tmp/copy -name '*.part' -size +0").Stdout != "" })
 	}
@@ -141,23 +152,32 @@ func (b copyBench) hasLarge(node, name string) bool {
 func TestCopyFaults(t *testing.T) {
 	b := newCopyBench(t)
 	b.alice.Run("head -c 24M /dev/urandom >large").OK()
-	shape := func() { b.On("login", "tc qdisc add dev eth0 root tbf rate 20mbit burst 64k latency 50ms").OK() }
 	unshape := func() { b.On("login", "tc qdisc del dev eth0 root") }
 	t.Cleanup(unshape)
 
 	// An interrupted push keeps the old file.
 	b.alice.Run("berth-nodes push --job " + b.job + " state /tmp/copy/old").OK()
-	shape()
-	b.slowPush("old")
-	b.alice.Run("kill $(cat pid)").OK()
-	b.awaitEnd("old")
-	for _, node := range testcluster.Nodes {
-		b.Eventually("the part to go", func() bool { return b.On(node, "ls -A /tmp/copy").Stdout == "old\n" })
-		b.On(node, "cmp /tmp/copy/old "+b.alice.Dir+"/state").OK()
+	for _, flags := range b.ways() {
+		b.slowPush(flags, "old")
+		b.alice.Run("kill $(cat pid)").OK()
+		unshape()
+		b.awaitEnd("old")
+		for _, node := range testcluster.Nodes {
+			b.Eventually("the part to go", func() bool { return b.On(node, "ls -A /tmp/copy").Stdout == "old\n" })
+			b.On(node, "cmp /tmp/copy/old "+b.alice.Dir+"/state").OK()
+		}
+	}
+
+	// So does a full disk, here that of the first relay.
+	b.On("n01", "mkdir /tmp/copy/full && mount -t tmpfs -o size=4m tmpfs /tmp/copy/full && echo old >/tmp/copy/full/large").OK()
+	t.Cleanup(func() { b.On("n01", "umount -l /tmp/copy/full").OK() })
+	b.alice.Run("berth-nodes push --job "+b.job+" large /tmp/copy/full/").Exits(3).Says("to n[02-04]", "n01: ", "no space left")
+	if b.On("n01", "cd /tmp/copy/full; ls -A; cat large").Stdout != "large\nold\n" || !b.hasLarge("n03", "full/large") {
+		t.Error("n01 must be as it was, and n03 have the file")
 	}
 
 	// The first relay dies and another node hangs. The others finish meanwhile, and it catches up.
-	b.slowPush("new")
+	b.slowPush("--job "+b.job, "new")
 	b.On("n02", "pkill -STOP -u alice -x berth-agent").OK()
 	b.On("n01", "pkill -KILL -u alice -x berth-agent").OK()
 	unshape()
@@ -180,6 +200,15 @@ func TestCopyFaults(t *testing.T) {
 	b.alice.Run("berth-nodes push --job " + b.job + " large /tmp/copy/once").OK()
 	if times := float64(sent()-before) / (24 << 20); times < 1 || times > 3 || !b.hasLarge("n04", "once") {
 		t.Errorf("the client sent the file %.1f times", times)
+	}
+
+	// A node that hangs from the start holds nobody up.
+	b.On("n02", "pkill -STOP -u alice -x berth-agent").OK()
+	b.startPush("--job "+b.job, "late")
+	b.Eventually("n04 to have the file", func() bool { return b.hasLarge("n04", "late") })
+	b.On("n02", "pkill -CONT -u alice -x berth-agent").OK()
+	if log := b.awaitEnd("late"); !strings.Contains(log, "to n[01-04]\nexit 0") {
+		t.Errorf("got %s", log)
 	}
 
 	// A node that no other node can reach still gets it.

@@ -5,14 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
 	chunkSize = 128 << 10
 	// Reads overlap this much, which hides the latency of a network filesystem or of SFTP.
-	filesAhead  = 64
+	filesAhead  = 128
 	chunksAhead = 16
+	// filesAheadInTurn is for a process that writes many streams.
+	filesAheadInTurn = 16
 )
 
 var errChanged = errors.New("it changed while it was being copied")
@@ -109,6 +114,8 @@ func (a *Archive) begin(index int) reading {
 		r.content = a.chunk(r, 0)
 		a.finish(r)
 		r.file = nil
+	} else if local, ok := r.file.(*os.File); ok {
+		_ = unix.Fadvise(int(local.Fd()), 0, chunksAhead*chunkSize, unix.FADV_WILLNEED)
 	}
 	return r
 }
@@ -173,12 +180,12 @@ func (a *Archive) locate(offset int64) (index int, rest int64) {
 	return index, offset
 }
 
-// writeFrom writes the stream from an offset on. Its errors are those of w.
-func (a *Archive) writeFrom(w io.Writer, offset int64) error {
+// writeFrom writes the stream from an offset on, with so many files read ahead. Its errors are those of w.
+func (a *Archive) writeFrom(w io.Writer, offset int64, ahead int) error {
 	first, skip := a.locate(offset)
 	out := &skipper{bufio.NewWriterSize(w, chunkSize), skip}
 	var err error
-	for r := range inOrder(len(a.Entries)-first, filesAhead, &err, func(i int) reading { return a.begin(first + i) }) {
+	for r := range inOrder(len(a.Entries)-first, ahead, &err, func(i int) reading { return a.begin(first + i) }) {
 		if err == nil {
 			err = a.writeEntry(out, r)
 		} else if r.file != nil {

@@ -97,7 +97,7 @@ func pack(call *agent.Call, request packing) error {
 	if err := remote.Send(call.Stream, archive.Special); err != nil {
 		return err
 	}
-	return errors.Join(archive.writeFrom(call.Out, 0), archive.Missed())
+	return errors.Join(archive.writeFrom(call.Out, 0, filesAhead), archive.Missed())
 }
 
 func (p packing) scan(ctx context.Context, from filesystem) (*Archive, error) {

@@ -64,7 +64,7 @@ func (a *Archive) copyTo(ctx context.Context, u *unpacker) (Totals, error) {
 	in, out := io.Pipe()
 	defer in.Close()
 	defer context.AfterFunc(ctx, func() { out.CloseWithError(context.Cause(ctx)) })()
-	go func() { out.CloseWithError(a.writeFrom(out, 0)) }()
+	go func() { out.CloseWithError(a.writeFrom(out, 0, filesAheadInTurn)) }()
 	return u.unpack(ctx, in)
 }
 

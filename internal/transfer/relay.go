@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -65,6 +66,10 @@ func Routes() []agent.Route {
 const reportInterval = 200 * time.Millisecond
 
 func receive(call *agent.Call, root string) error {
+	// SSH makes garbage of every packet, and with an agent's small heap a fifth of the time would go to collecting
+	// it. These pages are never touched.
+	ballast := make([]byte, 16<<20)
+	defer runtime.KeepAlive(ballast)
 	in := &inflow{call: call}
 	var unreported int64
 	reported := time.Now()
@@ -201,8 +206,8 @@ func (s *seat) pass(in io.Reader, onward []*fleet.Session[remote.None]) {
 	defer close(s.chunks)
 	for {
 		next := chunks.Get().(*chunk)
-		n, err := in.Read(next.buffer[:])
-		if err != nil {
+		n, _ := io.ReadFull(in, next.buffer[:]) // whole chunks wake the next in line less often
+		if n == 0 {
 			return
 		}
 		next.data = next.buffer[:n]

@@ -38,7 +38,7 @@ func within(dir, operand string) string {
 }
 
 // lookups is how many names are looked up at once. On a network filesystem each is a round trip.
-const lookups = 64
+const lookups = 128
 
 type scanner struct {
 	ctx     context.Context

@@ -72,7 +72,7 @@ func archiveOf(path string) *Archive { return must(Scan(context.Background(), so
 
 func streamOf(archive *Archive, offset int64) []byte {
 	var stream bytes.Buffer
-	check(archive.writeFrom(&stream, offset))
+	check(archive.writeFrom(&stream, offset, 3))
 	return stream.Bytes()
 }
 

@@ -146,6 +146,6 @@ func (r *Relay) send(wave []*asker) {
 		first.fail(fmt.Errorf("send the data: %w", err))
 		return
 	}
-	_ = r.archive.writeFrom(session.Out, o.Start) // whoever lacks something asks again
+	_ = r.archive.writeFrom(session.Out, o.Start, filesAhead) // whoever lacks something asks again
 	_ = session.CloseWrite()
 }
