@@ -86,10 +86,24 @@ func TestStagedCopiesFollowTheEnvironment(t *testing.T) {
 	}
 	awaitCopies("4") // two for each node
 
+	// With no disk the copy goes to memory, which it gives back.
+	alice.Run("rm -r disk/*").OK()
+	for _, node := range []string{"n01", "n02"} {
+		c.On(node, "mount --bind /var/tmp /var/tmp && mount --bind "+c.Dir+" "+c.Dir+" && mount -o remount,bind,ro /var/tmp").OK()
+		t.Cleanup(func() { c.On(node, "umount -l "+c.Dir+" /var/tmp").OK() })
+	}
+	start("").Says("sees 3rd /tmp/berth-env-")
+	for _, node := range []string{"n01", "n02"} {
+		c.Eventually("the memory to be free", func() bool { return c.On(node, "ls /tmp | grep berth-env-").Stdout == "" })
+	}
+	alice.Run("truncate -s 1G venv/lib/large").OK()
+	start("").Exits(125).Says("found no place", "/tmp: in memory, of which the job has 3.0 GiB", "/var/tmp: read-only", "--temp-dir")
+	alice.Run("rm venv/lib/large").OK()
+
 	alice.Run("berth-ray start --job " + job + " --stage-env --wrap env").Exits(2).Says("cannot go with --wrap")
 	alice.Run("mkdir -p bare/bin; ln -s $(which python) bare/bin/; PATH=$PWD/bare/bin:$PATH berth-ray start --stage-env --job "+job).
 		Exits(2).Says("bare/bin/python belongs to no conda environment or venv", "hint:")
 	alice.Run(`printf '#!/bin/sh\nexec %s "$@"' $(which python) >wrapper; install wrapper venv/bin/python`).OK()
 	start("--temp-dir disk").Exits(2).Says("/venv cannot be moved", "it runs from /")
-	awaitCopies("4")
+	awaitCopies("0")
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"time"
 )
 
 // On a shared filesystem all nodes write the same files at once. Each therefore writes under a name of its own and
@@ -32,14 +33,14 @@ func (p placement) failed(err error) error {
 	return fmt.Errorf("write %q: %w", path.Clean(p.target), reason(err))
 }
 
-// inside makes a change in a folder that may be read-only: from an earlier copy, or because another node has
-// finished the same one. Each of those nodes can take the permission away once more.
+// inside makes a change in a folder that may be closed for a moment. Each node that finishes the same copy makes a
+// read-only folder so again, and some filesystems show a new folder before they have given it to its owner.
 func (u *unpacker) inside(f *folder, change func() error) error {
-	const tries = 100
+	const tries, pause = 100, 10 * time.Millisecond
 	err := change()
-	for try := 0; try < tries && errors.Is(err, fs.ErrPermission) && f.Mode.IsDir() && f.Mode&ownerBits != ownerBits; try++ {
-		if u.to.Chmod(f.target, f.Mode|ownerBits) != nil {
-			break
+	for try := 0; try < tries && errors.Is(err, fs.ErrPermission); try++ {
+		if !f.Mode.IsDir() || f.Mode&ownerBits == ownerBits || u.to.Chmod(f.target, f.Mode|ownerBits) != nil {
+			time.Sleep(pause)
 		}
 		err = change()
 	}
