@@ -42,6 +42,8 @@ type Job struct {
 	End   time.Time
 	// Log is the file that holds the job's output, if it has one.
 	Log string
+	// Copies is set by Current when the scheduler launched this very process as one of several tasks.
+	Copies int
 	// Record is the scheduler's own description, for diagnostics.
 	Record string
 }

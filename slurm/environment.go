@@ -17,6 +17,10 @@ import (
 // Current reads the surrounding job from Slurm's variables.
 func (s Scheduler) Current() (scheduler.Job, error) {
 	job, err := jobFromEnv(os.Getenv)
+	// The count alone would not do: it is inherited by "srun --pty" shells, and by jobs that a task submits.
+	if os.Getenv("SLURM_TASK_PID") == strconv.Itoa(os.Getpid()) {
+		job.Copies, _ = strconv.Atoi(os.Getenv("SLURM_STEP_NUM_TASKS"))
+	}
 	if err == nil && job.Cluster == "" {
 		job.Cluster, err = s.Cluster(context.Background())
 	}

@@ -43,6 +43,7 @@ func TestAFailedStartNamesTheNodeAndTheCause(t *testing.T) {
 	alice.Run(run+"--iface ib7 -- true").Exits(125).Says("n[01-02]", "ib7")
 	alice.Run(run + "--num-gpus 1 -- true").Exits(2).Says("asks for 1 of GPU")
 	alice.Run(run + "--object-store-memory 2G -- true").Exits(2).Says("too little memory for tasks")
+	alice.Run("srun --jobid "+job.ID+" -N2 -n2 "+run+"-- true").Exits(2).Says("started as 2 tasks", "no srun")
 	alice.Run(run + "--min-nodes 3 -- true").Exits(2).Says("only 2")
 	alice.Run(run + "-- nonesuch").Exits(127).Omits("is up")
 	alice.Run(run+"--ray-arg=--bogus -- echo ran").Exits(125).Says("n01: Ray refused an option", "| ray-start.log: ", "--bogus").Omits("ran\n")
@@ -76,6 +77,18 @@ os.execvp(sys.argv[1], sys.argv[1:])`)
 	alice.Submit(small+"-w n01,n02", quick+"--wrap ./thief -- python count.py").Wait().OK().
 		Says("n01: trying again: a port was taken", "n02: trying again: a port was taken", "2 alive")
 	awaitClean(t, cluster, alice)
+}
+
+func TestAStartThatAColdFilesystemSlowsIsRetried(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	// A raylet waits a fixed 15 s for its agent.
+	alice.Write("cold/sitecustomize.py", `import os, sys, time
+if any(argument.endswith("dashboard/agent.py") for argument in sys.orig_argv[:3]) and not os.path.exists("warm"):
+    open("warm", "w").close()
+    time.sleep(60)`)
+	alice.Submit(small+"-N1", "PYTHONPATH=$PWD/cold "+quick+"-- echo it ran").Wait().OK().
+		Says("n01: trying again: Ray's processes started too slowly", "it ran")
 }
 
 func TestWorkersDieAndTheRunGoesOnUntilTheHeadDoes(t *testing.T) {

@@ -40,7 +40,7 @@ func TestAProgramBehavesAsIfItRanAlone(t *testing.T) {
 		berth-ray start --no-dashboard
 		printf 'first\nsecond\n' >input
 		{ berth-ray run -- bash -c 'read -r line; echo "it read $line"'; read -r line; echo "the script read $line"; } <input
-		berth-ray run -- bash -c 'echo out; echo err >&2; exit 7' >out 2>err; echo "code $? $(cat out)/$(cat err)"
+		berth-ray run --dump never -- bash -c 'echo out; echo err >&2; exit 7' >out 2>err; echo "code $? $(cat out)/$(cat err)"
 		head -c 3000000 /dev/urandom >blob; berth-ray run cat <blob | cmp - blob && echo "binary survives"
 		berth-ray run printf '<%s>' '' 'a b' '$HOME' --job $'\xff' | od -An -c | tr -d ' \n'; echo
 		berth-ray run -- yes | head -1; echo "broken pipe ${PIPESTATUS[0]}"

@@ -42,6 +42,10 @@ func runRequest(c *cli.Context) (request ray.RunRequest, err error) {
 	if len(c.Passed) == 0 {
 		return request, c.Usagef("name the program to run, as in: berth-ray run -- python train.py")
 	}
+	if here, err := c.Scheduler.Current(); err == nil && here.Copies > 1 {
+		return request, exit.Hint(exit.Usage.Errorf("started as %d tasks, each of which would run the program", here.Copies),
+			"call berth-ray directly, with no srun before it; it reaches all nodes by itself")
+	}
 	if name := c.Flags.String("checkpoint-signal"); name != "" {
 		if request.CheckpointSignal = remote.ParseSignal(name); request.CheckpointSignal == 0 {
 			return request, c.Usagef("--checkpoint-signal: %q is not a signal's name, such as USR1", name)

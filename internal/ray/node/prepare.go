@@ -56,7 +56,11 @@ func settle(call *agent.Call, part Part) (s setting, err error) {
 		}
 		// NCCL takes a name for a prefix unless it begins with "=".
 		s.Address = address
-		s.env = append(s.env, "VLLM_HOST_IP="+address.String(), "NCCL_SOCKET_IFNAME=="+name, "GLOO_SOCKET_IFNAME="+name)
+		s.env = append(s.env, "NCCL_SOCKET_IFNAME=="+name, "GLOO_SOCKET_IFNAME="+name)
+	}
+	// vLLM must name a node as Ray does. The caller's own value is right for one node at most.
+	if proc.Getenv(s.env, "VLLM_HOST_IP") == proc.Getenv(s.callerEnv, "VLLM_HOST_IP") {
+		s.env = append(s.env, "VLLM_HOST_IP="+s.Address.String())
 	}
 	if s.Address.IsLoopback() { // or else Ray would swap it for an address that the network can reach
 		s.env = append(s.env, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0")
