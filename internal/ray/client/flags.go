@@ -58,7 +58,7 @@ func NodeFlags() []urfave.Flag {
 		&urfave.BoolFlag{Name: "no-dashboard", Category: headGroup, DisableDefaultText: true,
 			Usage: "save about 550 MB on the head; 'ray job' and ray.util.state need the dashboard"},
 		&urfave.BoolFlag{Name: "insecure-no-auth", Category: environmentGroup, DisableDefaultText: true,
-			Usage: "accept a Ray older than 2.52, in which any user of the cluster can run code as you"},
+			Usage: "accept a Ray before 2.52, and open the job agent of one before 2.54; then any user of the cluster can run code as you"},
 	})
 }
 

@@ -32,7 +32,7 @@ func (n *node) startArguments(ports Ports, head netip.AddrPort) []string {
 		fmt.Sprint("--object-manager-port=", ports.Of(objectManager)),
 		fmt.Sprint("--runtime-env-agent-port=", ports.Of(runtimeEnvAgent)),
 		fmt.Sprint("--dashboard-agent-grpc-port=", ports.Of(dashboardAgentGRPC)),
-		fmt.Sprint("--dashboard-agent-listen-port=", ports.Of(dashboardAgentHTTP)),
+		fmt.Sprint("--dashboard-agent-listen-port=", ports.Of(n.jobAgentPort())),
 		fmt.Sprint("--metrics-export-port=", ports.Of(metricsExport)),
 	}
 	if !n.ray.atLeast(2, 52) { // these two came later than the oldest releases that people still run
@@ -52,6 +52,20 @@ func (n *node) startArguments(ports Ports, head netip.AddrPort) []string {
 		args = append(args, "--include-dashboard=false")
 	}
 	return slices.Concat(args, n.RayArgs, n.HeadRayArgs)
+}
+
+// closesJobAgent is for the releases whose job agent runs any user's code, token or not.
+func (n *node) closesJobAgent() bool { return !n.ray.atLeast(2, 54) && !n.InsecureNoAuth }
+
+const closedJobAgent = "before 2.54 Ray's job agent ignores the token, so berth keeps it closed and 'ray job submit' does not work; " +
+	"upgrade Ray, or pass --insecure-no-auth"
+
+// jobAgentPort closes the agent by giving it the port that berth holds. It then runs on without its HTTP server.
+func (n *node) jobAgentPort() Port {
+	if n.closesJobAgent() {
+		return lockPort
+	}
+	return dashboardAgentHTTP
 }
 
 // customResources leaves out those that have options of their own, or that Ray adds itself.

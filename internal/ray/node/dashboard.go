@@ -29,8 +29,9 @@ func (n *node) dashboardEnv(ports Ports) []string {
 	return []string{"RAY_OVERRIDE_DASHBOARD_URL=" + url, "RAY_DASHBOARD_ADDRESS=" + url}
 }
 
-// skipsDashboardWait is false for "berth-ray start", whose next line may be "ray job submit".
-func (n *node) skipsDashboardWait() bool { return n.Head && n.forProgram }
+// skipsDashboardWait is false for "berth-ray start", whose next line may be "ray job submit", and for the
+// releases that cannot be told not to wait.
+func (n *node) skipsDashboardWait() bool { return n.Head && n.forProgram && n.ray.atLeast(2, 52) }
 
 const skipDashboardWait = "RAY_DASHBOARD_STARTUP_TIMEOUT_S=0"
 

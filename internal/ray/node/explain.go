@@ -34,7 +34,7 @@ func (n *node) explain(d *daemon, how string) *Death {
 	for _, path := range n.logFiles() {
 		if lines := tail(path, d.logSizes[path]); filepath.Base(path) == scratch.StartLog {
 			own = lines
-		} else {
+		} else if !n.closesJobAgent() || !strings.HasPrefix(filepath.Base(path), "dashboard_agent") { // its taken port is no fault
 			others = append(others, lines...)
 		}
 	}

@@ -59,6 +59,9 @@ func serve(call *agent.Call, assignment Assignment) (err error) {
 	if n.lease, err = n.makeFolders(assignment); err != nil {
 		return err
 	}
+	if n.closesJobAgent() {
+		n.resolved.Warnings = append(n.resolved.Warnings, closedJobAgent)
+	}
 	n.kills = newKillCounter()
 	n.send(Event{Prepared: &Prepared{Resolved: n.resolved, Address: n.Address, Version: n.ray.version}})
 
