@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"sync"
 	"time"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/berth-hpc/berth/scheduler"
 )
 
-// stragglerTime is how much longer than the first node the others may take, unless the caller has a deadline.
+// stragglerTime is how long after the latest answer the other nodes may take, unless the caller has a deadline.
 const stragglerTime = 10 * time.Second
 
 // Show samples all nodes over one window. A node that fails has a snapshot with the reason, and is in the error.
@@ -20,13 +21,12 @@ func Show(ctx context.Context, nodes []*fleet.Node, window time.Duration) ([]Sna
 	_, limited := ctx.Deadline()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	answered := sync.OnceFunc(func() {
-		time.AfterFunc(stragglerTime, func() { cancel(fmt.Errorf("no answer within %v of the first node's", stragglerTime)) })
-	})
+	stragglers := time.AfterFunc(math.MaxInt64, func() { cancel(fmt.Errorf("no answer within %v of the other nodes'", stragglerTime)) })
+	defer stragglers.Stop()
 	outcomes := fleet.Each(ctx, nodes, func(ctx context.Context, node *fleet.Node) (Update, error) {
 		update, err := fleet.Call(ctx, node, Service, Request{Share: node.Node, Interval: window, Detail: true, Once: true})
 		if err == nil && !limited {
-			answered()
+			stragglers.Reset(stragglerTime)
 		}
 		return update, err
 	})
