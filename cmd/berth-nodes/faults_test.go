@@ -88,3 +88,19 @@ func TestSecondUser(t *testing.T) {
 	s.run(shared + `TOKEN=hunter2; export TOKEN; ssh -F config n01 true && nodes exec --shell 'ps -eww -o args; cat /proc/$PPID/environ' && ps -eww -o args >login.ps`).
 		OK().Says("berth-agent serve").Omits(append(secrets, "hunter2")...)
 }
+
+func TestFewOpenFiles(t *testing.T) {
+	s := newSite(t, "-N2")
+	// The roster is made to list each agent under 60 names.
+	s.alice.Write("multiply.py", `import json, sys
+roster = json.load(open(sys.argv[1]))
+roster["members"] = [dict(member, name=f"v{i}") for i, member in enumerate(roster["members"] * 60)]
+json.dump(roster, open(sys.argv[1], "w"))
+`)
+	// All of them run at once, because each waits for the last.
+	s.prints(`nodes up && python3 multiply.py ~/.local/state/berth/jobs/*,$JOB,*agents* && mkdir here || exit
+		{ until [ $(ls here | wc -l) = 120 ]; do sleep 0.1; done; touch open; } &
+		ulimit -n 48
+		nodes exec --out-dir logs --group --shell 'touch here/$BERTH_NODE; until [ -e open ]; do sleep 1; done; echo ok'; cat logs/* | wc -l`,
+		"--- v[0-119] (120) ---", "ok", "120")
+}

@@ -9,6 +9,7 @@ func TestSSHConfig(t *testing.T) {
 	s.prints(`ssh -F config 10.78.1.3 hostname; LC_TEST=sent ssh -F config -o SendEnv=LC_TEST n01 printenv LC_TEST`, "n02", "sent")
 	// As mpirun's daemons do, one node reaches the next.
 	s.prints(`ssh -F config n01 ssh -F $PWD/config n02 hostname`, "n02")
+	s.prints(`PDSH_SSH_ARGS_APPEND="-F $PWD/config" pdsh -S -R ssh -w n0[1-2] hostname`, "n01: n01", "n02: n02")
 	s.run(`printf 'tty; shopt -q login_shell && echo "$TERM" "$((6 * 7))"; exit 3\n' | TERM=vt100 ssh -F config -tt n01`).
 		Exits(3).Says("/dev/pts/", "vt100 42")
 
@@ -55,6 +56,16 @@ func TestHosts(t *testing.T) {
 	s.run("berth-nodes exec --hosts n01,n02:2 hostname").Exits(125).Says("n01: n01", "n02: cannot connect: connection refused")
 	s.alice.Write("hostfile", "\ufeff# mine\r\n\r\nn01 slots=3\r\nn02 # second\r\n")
 	s.prints("berth-nodes list --hostfile hostfile --format mpi --iface ib0 --nodes n01", "10.78.1.2 slots=3")
+
+	s.prints("berth-nodes exec --hosts '[::1]:22' --accept-new-host-keys hostname", "::1: login")
+	s.prints(`ulimit -n 40; berth-nodes exec --accept-new-host-keys --group --hosts "$(echo {,alice@}{'n[01-04]'{,-ib},'10.[77-78].1.[2-5]'})" echo ok |
+		grep -o '([0-9]*)'`, "(32)")
+
+	// A connection that fails is made again, and the command still runs once.
+	s.prints(`printf 'Host n01\nProxyCommand sh -c "mkdir tried || exec ssh -W n01:22 n04" 2>/dev/null\n' >flaky
+		berth-nodes exec --hosts n01 --ssh-config flaky --shell 'echo once >>runs'; cat runs; ls -d tried`, "once", "tried")
+	s.run(`ssh-keygen -qp -N passphrase -f other; echo 'IdentityFile none' >bare; berth-nodes exec --hosts n01 --ssh-config bare --ssh-key other true`).
+		Exits(125).Says("other was not tried", "ssh-add")
 
 	// Only from n03, by way of n04, is this the address of n03.
 	s.prints(`printf 'Host inner\nHostName ::1\nHostKeyAlias n03\nProxyJump n04,alice@n03\nHost piped\nHostName n02\nProxyCommand ssh -W %%h:%%p n04\n' >~/.ssh/config

@@ -173,7 +173,7 @@ func (r *run) start(ctx context.Context, node *fleet.Node, variables []string, s
 	if node.ThroughSSHD() {
 		return r.startInShell(ctx, node, variables, stderr)
 	}
-	command := remote.Command{Caller: r.Caller, Argv: r.Argv, Variables: variables}
+	command := remote.Command{Caller: r.Caller, Argv: r.Argv, Variables: append(variables, "PWD="+r.Dir)}
 	session, err := fleet.Start(ctx, node, remote.Exec, command, stderr)
 	return session, func() { session.End() }, err
 }

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/singleflight"
@@ -31,6 +33,7 @@ type Fleet struct {
 	sshd      *sshd.Dialer
 	questions singleflight.Group
 	route     *route
+	lastLogin atomic.Pointer[time.Time]
 	// life ends when the fleet is closed.
 	life    context.Context
 	closers []func()

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 )
 
 const (
-	// connectTime bounds dialling and logging in, all tries together.
+	// connectTime bounds dialling and logging in, all tries together, from the last node that did.
 	connectTime = 15 * time.Second
 	// A node is lost when it leaves a heartbeat unanswered for this many beats. Counting beats, and not time, lets
 	// a job be suspended and resumed.
@@ -133,8 +134,9 @@ func (n *Node) keepConnection(a *attempt) {
 }
 
 func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
-	ctx, cancel := context.WithTimeout(parent, connectTime)
+	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
+	go n.fleet.cancelOnSilence(ctx, cancel)
 	client, err := n.connect(ctx)
 	pauses := agentPauses
 	if n.ThroughSSHD() {
@@ -149,6 +151,7 @@ func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 	}
 	switch {
 	case err == nil:
+		n.fleet.lastLogin.Store(new(time.Now()))
 		return client, nil
 	case sshd.IsFinal(err) && ctx.Err() == nil:
 		return nil, err
@@ -164,6 +167,18 @@ func (n *Node) connectWithRetries(parent context.Context) (*ssh.Client, error) {
 		err = errors.New("no such host")
 	}
 	return nil, fmt.Errorf("cannot connect: %w", err)
+}
+
+// cancelOnSilence waits on for as long as other nodes still log in, because then it is this machine that is slow.
+func (f *Fleet) cancelOnSilence(ctx context.Context, cancel func()) {
+	defer cancel()
+	for left := connectTime; left > 0; left = connectTime - time.Since(*cmp.Or(f.lastLogin.Load(), &time.Time{})) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(left):
+		}
+	}
 }
 
 func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {

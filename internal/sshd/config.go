@@ -14,13 +14,14 @@ import (
 	"time"
 
 	"github.com/berth-hpc/berth/internal/hosts"
+	"github.com/berth-hpc/berth/internal/remote"
 )
 
 // A config is what OpenSSH would use for one host, by lower-case option name.
 type config map[string][]string
 
-// resolving bounds the ssh processes that run at once.
-var resolving = make(chan struct{}, 8)
+// resolving bounds the ssh processes that run at once, each of which takes several files.
+var resolving = make(chan struct{}, min(8, 1+remote.OpenFileLimit()/64))
 
 // resolve asks ssh itself, which alone reads every Match, Include and site default as the user expects.
 func (d *Dialer) resolve(ctx context.Context, host hosts.Host) (config, error) {

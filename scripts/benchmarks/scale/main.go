@@ -2,7 +2,7 @@
 //
 //	scripts/build bin && go run ./scripts/benchmarks/scale bin 250 500 1000 2000
 //
-// It prints a Markdown table, and fails if a command does. Each agent takes about 3 MB.
+// It prints a Markdown table, and fails if a command does. Run it as root.
 package main
 
 import (
@@ -78,9 +78,11 @@ func measureAt(bin string, count int) error {
 		share := job.Nodes[0]
 		share.Name, roster.Version = fmt.Sprintf("n%04d", i+1), hello.Version
 		member := remote.Member{Node: share, Endpoint: hello.Endpoint}
-		if err := stand(roster, member); err != nil {
-			return fmt.Errorf("keep agent %d up: %w", i+1, err)
+		hangUp, err := hold(roster, member)
+		if err != nil {
+			return fmt.Errorf("connect to agent %d: %w", i+1, err)
 		}
+		defer hangUp()
 		roster.Members = append(roster.Members, member)
 	}
 	if err := fleet.Publish(remote.Publication{Roster: roster, Folder: state.Jobs(filepath.Join(dir, "jobs")), Generation: 1}); err != nil {
@@ -95,9 +97,11 @@ func measureAt(bin string, count int) error {
 }
 
 func startAgent(bin string, key ssh.PublicKey) (hello remote.Hello, stop func(), err error) {
-	agent := exec.CommandContext(context.Background(), filepath.Join(bin, "berth-agent"), "serve", "local")
-	agent.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	// The pipe stays open, because its end would end the agent before it is told to stand.
+	// Each has a process table of its own, as on a node. Otherwise each would sample all the others.
+	agent := exec.CommandContext(context.Background(),
+		"sh", "-c", `mount -nt proc proc /proc && exec "$0" serve local`, filepath.Join(bin, "berth-agent"))
+	agent.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	// The pipe holds the agent until there is a connection.
 	stdin, _ := agent.StdinPipe()
 	stdout, _ := agent.StdoutPipe()
 	if err := agent.Start(); err != nil {
@@ -115,12 +119,12 @@ func startAgent(bin string, key ssh.PublicKey) (hello remote.Hello, stop func(),
 	return hello, nil, io.ErrUnexpectedEOF
 }
 
-func stand(roster remote.Roster, member remote.Member) error {
+// hold keeps an agent up with a connection, as a job's head does, so that it ends if this program is killed.
+func hold(roster remote.Roster, member remote.Member) (hangUp func(), err error) {
 	roster.Members = []remote.Member{member}
 	f := fleet.FromRosters(scheduler.Local{}, roster)
-	defer f.Close()
-	_, err := fleet.Call(context.Background(), f.Nodes[0], remote.Stand, true)
-	return err
+	_, err = f.Nodes[0].Connect(context.Background())
+	return f.Close, err
 }
 
 // measure goes through GNU time, because a child's peak memory begins at that of the process which started it.
