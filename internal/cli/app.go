@@ -56,7 +56,12 @@ func (a App) Execute(args []string) exit.Code {
 		}
 		args, passed = command.arrange(args[1:])
 	}
-	err := a.build(passed).Run(append([]string{a.Name}, args...))
+	var err error
+	if len(args) == 2 && args[0] == generateFlag {
+		err = a.generate(args[1])
+	} else {
+		err = a.build(passed).Run(append([]string{a.Name}, args...))
+	}
 	exit.Print(os.Stderr, a.Name, err)
 	return exit.CodeOf(err, fallback)
 }
@@ -69,7 +74,6 @@ func (a App) build(passed []string) *urfave.App {
 		Version:                   version.String(),
 		HideHelpCommand:           true,
 		DisableSliceFlagSeparator: true,
-		EnableBashCompletion:      true,
 		OnUsageError:              usageError,
 		ExitErrHandler:            func(*urfave.Context, error) {},
 		Action: func(c *urfave.Context) error {

@@ -1,6 +1,10 @@
 package settings
 
-import "strings"
+import (
+	"maps"
+	"slices"
+	"strings"
+)
 
 // A kind is the shape of a setting's value in a file.
 type kind int
@@ -66,6 +70,17 @@ var keys = map[string]kind{
 func IsKey(name string) bool {
 	_, ok := keys[name]
 	return ok
+}
+
+// Keys lists the settings in order.
+func Keys() []string { return slices.Sorted(maps.Keys(keys)) }
+
+// Shape says how a file writes a setting's value.
+func Shape(key string) string {
+	if key == "cluster" {
+		return "the name of a section"
+	}
+	return [...]string{single: "one value", list: "an array", table: "a table"}[keys[key]]
 }
 
 // Variable is the environment variable that holds a setting.
