@@ -101,7 +101,7 @@ func TestGoInstall(t *testing.T) {
 		alice.Path("bin"), publish(t, "v0.1.0"), t.TempDir())
 	runsTheMainJob(t, alice, "bin", "v0.1.0")
 	alice.Run("echo {} | bin/berth-agent gpu").OK().Omits("C compiler")
-	alice.Submit("", "cp \"$(command -v berth-agent)\" bin/ && bin/berth-nodes exec -- true").Wait().Exits(125).
+	alice.Submit("", `mkdir mixed && cp bin/berth-nodes "$(command -v berth-agent)" mixed/ && mixed/berth-nodes exec -- true`).Wait().Exits(125).
 		Says("but this command is berth v0.1.0")
 }
 
