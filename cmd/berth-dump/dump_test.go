@@ -86,6 +86,8 @@ func TestDeadAndHangingNodesAreNamed(t *testing.T) {
 	alice.Run("berth-dump cluster -o d.tar.gz --timeout 8 --job "+job.ID).Exits(3).
 		Says("from 1 of 3 nodes", "n02: timed out after 8s", "n03: cannot connect")
 	alice.Run("tar -xzf d.tar.gz && cat d/n01-head/logs/raylet.out d/manifest.json").OK().Says("Too many open files", `"error": "timed out after 8s"`)
+	alice.Run("timeout --preserve-status -s INT 5 berth-dump cluster -o stopped.tar.gz --job " + job.ID).Exits(3).Says("n02: interrupt")
+	alice.Run("tar -tzf stopped.tar.gz").OK().Says("n01-head/logs/raylet.out")
 }
 
 func TestHostsThroughSSHD(t *testing.T) {

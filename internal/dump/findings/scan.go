@@ -3,6 +3,7 @@ package findings
 
 import (
 	"bytes"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ const (
 	// A log that is all errors costs no more than its first ones.
 	maxPerFile  = 2000
 	maxDistinct = 100
+	maxPerNode  = 2000
 	// tracebackBytes is how far after a line with a time an exception still belongs to it.
 	tracebackBytes = 8 << 10
 	stampLayout    = "2006-01-02 15:04:05,000"
@@ -35,6 +37,8 @@ type Finding struct {
 	Text  string
 	// Fact marks what the kernel says, which outranks any log.
 	Fact bool
+
+	cause string
 }
 
 var (
@@ -109,12 +113,13 @@ func (s *Scanner) consider(line []byte, offset int64) {
 	}
 	key := kind(text)
 	known, seen := s.earliest[key]
-	if !seen {
-		s.distinct++
+	if seen && !found.Time.Before(known.Time) || !seen && len(s.earliest) >= maxPerNode {
+		return
 	}
-	if !seen || found.Time.Before(known.Time) {
-		s.earliest[key] = found
-	}
+	cause, _ := diagnose.Line(text)
+	found.cause = cause.Name
+	s.earliest[key] = found
+	s.distinct++
 }
 
 // parse reads "[TIME E PID TID] text" from Ray's C++, "TIME\tERROR text" from its Python, or a line with no time.
@@ -142,15 +147,11 @@ func kind(text string) string {
 
 // Findings returns the earliest errors, and the first sign of each known cause.
 func (s *Scanner) Findings() []Finding {
-	var all, kept []Finding
-	for _, found := range s.earliest {
-		all = append(all, found)
-	}
-	slices.SortFunc(all, earlier)
-	causes := map[string]bool{}
-	for i, found := range all[:min(len(all), maxPerFile)] {
-		if cause, known := diagnose.Line(found.Text); i < Shown || known && !causes[cause.Name] {
-			kept, causes[cause.Name] = append(kept, found), true
+	var kept []Finding
+	causes := map[string]bool{"": true}
+	for i, found := range slices.SortedFunc(maps.Values(s.earliest), earlier) {
+		if i < Shown || !causes[found.cause] {
+			kept, causes[found.cause] = append(kept, found), true
 		}
 	}
 	return kept

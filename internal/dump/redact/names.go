@@ -24,6 +24,9 @@ func isSecret(name string, setting bool) bool {
 	if len(words) == 0 || slices.Contains(harmlessNames, name) || slices.Contains(harmlessLastWords, words[len(words)-1]) {
 		return false
 	}
+	if strings.HasPrefix(name, "-") && slices.Contains(words, "no") { // a switch, such as --no-auth
+		return false
+	}
 	for i, word := range words {
 		if slices.ContainsFunc(secretParts, func(part string) bool { return strings.Contains(word, part) }) ||
 			slices.ContainsFunc(secretEndings, func(ending string) bool { return strings.HasSuffix(word, ending) }) ||

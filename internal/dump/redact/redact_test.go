@@ -51,8 +51,8 @@ func TestTextKeepsWhatDiagnosisNeeds(t *testing.T) {
 }
 
 func TestWords(t *testing.T) {
-	words := []string{"MY_KEY=two words", "SLURM_JWT=x", "PATH=/bin", "--secret", "-a b", "--no-auth", "--lr=1", "echo", "two words"}
-	want := []string{"MY_KEY=#", "SLURM_JWT=#", "PATH=/bin", "--secret", "#", "--no-auth", "--lr=1", "echo", "#"}
+	words := []string{"MY_KEY=two words", "SLURM_JWT=x", "PATH=/bin", "--secret", "-a b", "--no-auth", "train.py", "echo", "two words"}
+	want := []string{"MY_KEY=#", "SLURM_JWT=#", "PATH=/bin", "--secret", "#", "--no-auth", "train.py", "echo", "#"}
 	var secrets Secrets
 	secrets.Learn(words)
 	got := strings.Split(strings.ReplaceAll(strings.Join(secrets.Words(words), "\n"), Removed, "#"), "\n")
