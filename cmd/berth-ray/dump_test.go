@@ -31,11 +31,11 @@ func TestFailuresAndTheTimeLimitLeaveAnArchive(t *testing.T) {
 	cluster.On("login", "scontrol update EndTime=now JobId="+job.ID).OK()
 	stem := "berth-dump-" + job.ID
 	job.Wait().Says("0 archives so far", "exit 1", "saved diagnostics to "+alice.Dir+"/"+stem+".tar.gz", stem+".3.tar.gz",
-		"Likely cause: memory ran out", "n02/cgroup.txt: oom-kill")
+		"Likely cause: memory ran out", "n02/cgroup.txt: oom-kill").Omits("Report event failed")
 	awaitClean(t, cluster, alice)
 
 	for name, occasion := range map[string]string{
-		stem: "exited with code 1", stem + ".2": "--dump is always", stem + ".3": "time limit", "asked": "from 2 of 2",
+		stem: "exited with code 1", stem + ".2": "--dump is always", stem + ".3": "Likely cause: the job ran out of time", "asked": "from 2 of 2",
 	} {
 		alice.Run("tar -xzf "+name+".tar.gz && cd "+name+" && cat summary.txt && ls n01-head/logs n02 && cat n02/{node.json,processes.txt,logs/worker*.out}").
 			OK().Says(occasion, "gcs_server.out", "debug_state.txt", "ray-start.log", "first_port", "raylet --raylet_socket_name", "the worker says ****")

@@ -16,6 +16,9 @@ import (
 // autoBytes keeps an archive that nobody asked for near 20 MB, which issue trackers accept.
 const autoBytes = 200 << 20
 
+// TimeLimit is the [Dump.Occasion] that is also a cause.
+const TimeLimit = "the job reached its time limit"
+
 // A When says after which ends of a program a dump is saved.
 type When string
 

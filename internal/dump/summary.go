@@ -54,15 +54,24 @@ func (m manifest) summary() string {
 		p.linef("  %s  %s", when, place(group))
 		p.linef("    %s", group.Text)
 	}
-	if cause, evidence, known := findings.Cause(groups); known {
-		p.linef("Likely cause: %s", cause.Name)
+	heading := "Likely cause"
+	if m.Occasion == TimeLimit {
+		p.linef("%s: the job ran out of time; ask for more, or save and go on with --requeue", heading)
+		heading = "Also seen"
+	}
+	cause, evidence, known := findings.Cause(groups)
+	own := slices.IndexFunc(logged, func(group findings.Group) bool { return group.File == collect.JobLogName })
+	switch {
+	case known:
+		p.linef("%s: %s", heading, cause.Name)
 		p.linef("  %s: %s", place(evidence), evidence.Text)
 		p.linef("  fix: %s", cause.Fix)
-	} else if own := slices.IndexFunc(logged, func(group findings.Group) bool { return group.File == collect.JobLogName }); own >= 0 {
-		p.linef("Likely cause: an error in the program")
+	case m.Occasion == TimeLimit:
+	case own >= 0:
+		p.linef("%s: an error in the program", heading)
 		p.linef("  %s: %s", place(logged[own]), logged[own].Text)
-	} else if len(logged) > 0 {
-		p.linef("Likely cause: none that berth knows; begin with the earliest error.")
+	case len(logged) > 0:
+		p.linef("%s: none that berth knows; begin with the earliest error.", heading)
 	}
 	return p.String()
 }

@@ -25,6 +25,7 @@ func TestErrorsAreFoundInRaysFormats(t *testing.T) {
 [2026-01-01 12:00:05,500 C 1 1] (raylet) a.cc:3: Check failed: worker 17
 [2026-01-01 12:00:06,000 C 1 1] (raylet) a.cc:3: Check failed: worker 18
 `, "2026-01-01 12:00:03,000\tERROR agent.py:4 -- broken\r\nTraceback:\n    raise KeyError(name)\nKeyError: 'a'\n",
+		"2026-01-01 12:00:00,000\tERROR event_agent.py:103 -- Report event failed\nNonHttpUrlClientError: a\n",
 		"\x1b[31mray.exceptions.RayTaskError(ValueError)\x1b[0m: bad\nno Error: here\n") {
 		got = append(got, found.Time.Format("15:04:05.0 ")+found.Text)
 	}

@@ -51,7 +51,7 @@ var (
 	})
 	colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m") })
 	// harmless errors are in the logs of clusters that work.
-	harmless = []string{"metrics exporter", "Failed to export metrics"}
+	harmless = []string{"metrics exporter", "Failed to export metrics", "Report event failed"}
 )
 
 // A Scanner gathers one node's findings.
@@ -62,6 +62,7 @@ type Scanner struct {
 	// The counts and the last error with a time are the current file's.
 	errors, distinct int
 	last             time.Time
+	lastHarmless     bool
 	lastOffset       int64
 }
 
@@ -99,17 +100,18 @@ func (s *Scanner) consider(line []byte, offset int64) {
 		return
 	}
 	s.errors++
-	if slices.ContainsFunc(harmless, func(part string) bool { return strings.Contains(text, part) }) {
-		return
-	}
 	found := Finding{File: s.file, Offset: offset, Time: when, Text: text}
+	isHarmless := slices.ContainsFunc(harmless, func(part string) bool { return strings.Contains(text, part) })
 	switch {
 	case !when.IsZero():
-		s.last, s.lastOffset = when, offset
+		s.last, s.lastOffset, s.lastHarmless = when, offset, isHarmless
 	case !s.last.IsZero() && offset-s.lastOffset < tracebackBytes:
-		found.Time = s.last
+		found.Time, isHarmless = s.last, s.lastHarmless
 	default:
 		found.Time, found.Rough = s.modified, true
+	}
+	if isHarmless {
+		return
 	}
 	key := kind(text)
 	known, seen := s.earliest[key]

@@ -66,7 +66,7 @@ func (p *program) occasion(outcome error) string {
 	var failure string
 	switch {
 	case phase == scheduler.TimedOut:
-		return "the job reached its time limit"
+		return dump.TimeLimit
 	case phase >= scheduler.Ending, errors.Is(broken, errStopped):
 	case broken != nil && exit.CodeOf(broken, exit.Internal) == exit.Usage:
 		return "" // bad input changes nothing
