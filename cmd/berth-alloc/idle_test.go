@@ -76,14 +76,23 @@ func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
 	head := alice.find("dev").Head
 	alice.Run("berth-alloc up dev --min-nodes 1 --max-nodes 2 --idle-timeout 1").OK()
 	alice.awaitNodes("dev", head)
-
-	// So does a new agent, when one is killed.
-	alice.Run("! berth-nodes exec --job dev -- sh -c 'kill -KILL $PPID'").OK()
-	answers(head)
 	if !slices.Contains([]string{"n03", "n04"}, head) {
 		t.Errorf("the head is %q", head)
 	}
 	alice.Run("berth-alloc down dev").OK()
+}
+
+func TestTheFirstAgentIsReplacedWhileAnotherNodeWorks(t *testing.T) {
+	alice := newUser(t)
+	alice.Run("berth-alloc up dev --min-nodes 2").OK()
+	alice.Run(`berth-nodes exec --job dev --nodes n02 -- sh -c 'touch began; until [ -e rest ]; do sleep 0.2; done; touch ended' >/dev/null 2>&1 &
+		until [ -e began ]; do sleep 0.1; done; ! berth-nodes exec --job dev --head -- sh -c 'kill -KILL $PPID'`).OK()
+	alice.cluster.Eventually("new agents", func() bool {
+		return alice.Run("grep -c holding ~/.local/state/berth/allocations/*,dev/*.log").Stdout == "2\n"
+	})
+	alice.reaches("dev", "n01", "n02")
+	alice.Run("touch rest; timeout 60 sh -c 'until [ -e ended ]; do sleep 0.1; done; sleep 0.5'").OK()
+	alice.down("dev")
 }
 
 const actor = `

@@ -80,17 +80,20 @@ func (h *holder) arrive(parent context.Context) error {
 	ctx, cancel := context.WithTimeout(parent, startPatience)
 	defer cancel()
 	for retry := (backoff{first: time.Second, longest: time.Minute}); ; {
-		if h.known, err = h.jobs(ctx); err == nil {
+		h.known, err = h.jobs(ctx)
+		own := label.Those(h.known, func(job label.Job) bool { return job.ID() == here.Job })
+		if err == nil && len(own) == 0 {
+			return fmt.Errorf("%v does not carry the label of the allocation %s", here.Run, h.name)
+		}
+		// A job can run while the controller still counts it as being set up.
+		if err == nil && !own[0].Waiting() {
+			h.own = own[0]
 			break
-		} else if !retry.wait(ctx) {
-			return err
+		}
+		if !retry.wait(ctx) {
+			return errors.Join(err, context.Cause(ctx))
 		}
 	}
-	index := slices.IndexFunc(h.known, func(job label.Job) bool { return job.ID() == here.Job })
-	if index < 0 {
-		return fmt.Errorf("%v does not carry the label of the allocation %s", here.Run, h.name)
-	}
-	h.own = h.known[index]
 	ctx, cancel = context.WithTimeout(parent, planPatience)
 	defer cancel()
 	for retry := (backoff{first: 100 * time.Millisecond, longest: time.Second}); ; {
@@ -171,10 +174,14 @@ func (h *holder) serve(job context.Context) error {
 			k.endAll(context.WithoutCancel(job))
 		}
 	}
-	if err := context.Cause(ctx); !errors.Is(err, errAgentsLost) {
+	if err := context.Cause(ctx); !errors.Is(err, errAgentsLost) || job.Err() != nil {
 		return err
 	}
 	h.logf("%v; starting the agents again", errAgentsLost)
+	// The other agents may live on for their commands, and must not pass for the job's.
+	if published, ok := h.published(h.own); ok {
+		fleet.Withdraw(published)
+	}
 	sleep(job, time.Second)
 	return nil
 }

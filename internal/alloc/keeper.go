@@ -140,13 +140,12 @@ func (k *keeper) grow(ctx context.Context) {
 	if k.counting {
 		k.owed, k.counting = k.plan.MaxNodes, false
 	}
-	k.owed = min(k.owed, k.plan.MaxNodes-size(k.known))
 	waiting := label.Those(k.known, label.Job.Waiting)
 	// Small jobs would take the nodes that the minimum waits for.
 	if len(nodeNames(k.known)) < k.plan.MinNodes || k.singly && len(waiting) > 0 {
 		return
 	}
-	for k.owed > 0 {
+	for k.owed = min(k.owed, k.plan.MaxNodes-size(k.known)); k.owed > 0; {
 		id, err := k.submit(ctx, k.plan, label.Extra, 1, k.known)
 		if err != nil {
 			k.report(fmt.Errorf("cannot add a node: %w", err))

@@ -69,7 +69,8 @@ func (a *allocation) release(ctx context.Context, jobs []label.Job, going []hold
 			failures = errors.Join(failures, a.revise(ctx, c))
 		}
 	}
-	if err := a.sched.Cancel(ctx, ending...); err != nil {
+	// The keeper's own job may be among these.
+	if err := a.sched.Cancel(context.WithoutCancel(ctx), ending...); err != nil {
 		return going, errors.Join(failures, err)
 	}
 	for _, id := range ending {

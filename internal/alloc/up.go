@@ -141,10 +141,18 @@ func (r *raising) request(c *cli.Context) error {
 		} else if err != nil {
 			return err
 		}
+		queued := scheduler.Job{Run: scheduler.Run{Job: r.submitted}, State: "submitted", Reason: "just submitted", NodeCount: missing}
+		r.known = append(r.known, label.Job{Job: queued, Allocation: r.name, Slot: slot})
 		r.logf("submitted job %s for %s", r.submitted, text.Count(missing, "node"))
 	}
 	if err := r.sched.Cancel(ctx, label.IDs(stale)...); err != nil {
 		return err
+	}
+	if len(stale) > 0 { // the keeper may have counted them
+		r.plan.Stamp = rand.Text()
+		if err := r.writePlan(r.plan); err != nil {
+			return err
+		}
 	}
 	if _, err := r.release(ctx, r.known, surplus(holdings, p.MaxNodes), nil); err != nil {
 		return err
