@@ -3,6 +3,7 @@ package dump
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/scheduler"
 )
@@ -20,7 +23,11 @@ const suffix = ".tar.gz"
 
 // A Draft is an archive's private file, which gets its name only when it is whole.
 type Draft struct {
-	file    *os.File
+	file *os.File
+	// partial is the file's name until it is whole. Where the filesystem allows, it has none while it is being
+	// written, so that a kill leaves nothing.
+	partial string
+	unnamed bool
 	path    string
 	replace bool
 }
@@ -47,13 +54,18 @@ func NewDraft(path string, replace bool) (*Draft, error) {
 	} else if err == nil && !replace {
 		return nil, exit.Usage.Wrap(alreadyExists(path))
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".berth-dump-*.partial")
+	partial := filepath.Join(filepath.Dir(path), ".berth-dump-"+rand.Text()+".partial")
+	file, err := os.OpenFile(filepath.Dir(path), os.O_RDWR|unix.O_TMPFILE, 0o600)
+	unnamed := err == nil
+	if !unnamed {
+		file, err = os.OpenFile(partial, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, exit.Usage.Wrap(cannotWrite(path, err))
 	} else if err != nil {
 		return nil, cannotWrite(path, err)
 	}
-	return &Draft{file, path, replace}, nil
+	return &Draft{file, partial, unnamed, path, replace}, nil
 }
 
 func alreadyExists(path string) error {
@@ -70,24 +82,27 @@ func cannotWrite(path string, err error) error {
 // Discard removes what is left of the draft. Call it after Save too.
 func (f *Draft) Discard() {
 	f.file.Close()
-	_ = os.Remove(f.file.Name())
+	_ = os.Remove(f.partial)
 }
 
 // Save writes the dump and gives it its name.
 func (f *Draft) Save(ctx context.Context, d Dump) (Result, error) {
 	result, err := d.Write(ctx, f.file, TopFolder(f.path), filepath.Dir(f.path))
+	if err == nil && f.unnamed {
+		err = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.file.Fd()), unix.AT_FDCWD, f.partial, unix.AT_SYMLINK_FOLLOW)
+	}
 	// A network filesystem may report a full disk only on closing.
 	if err := cmp.Or(err, f.file.Close()); err != nil {
 		return result, cannotWrite(f.path, err)
 	}
 	// Only link refuses to replace a file on every filesystem. Where there are no links, a look must do.
-	if !f.replace && os.Link(f.file.Name(), f.path) == nil {
+	if !f.replace && os.Link(f.partial, f.path) == nil {
 		return result, nil
 	}
 	if !f.replace && exists(f.path) {
 		return result, alreadyExists(f.path)
 	}
-	if err := os.Rename(f.file.Name(), f.path); err != nil {
+	if err := os.Rename(f.partial, f.path); err != nil {
 		return result, cannotWrite(f.path, err)
 	}
 	return result, nil
