@@ -140,6 +140,7 @@ func describeRunning(ctx context.Context, sched scheduler.Scheduler, id schedule
 		return job, err
 	case job.UID != os.Getuid() && job.Run != here.Run:
 		return job, exit.Usage.Errorf("job %s belongs to another user", id)
+	case job.Phase == scheduler.Suspended && job.Run == here.Run: // it has been resumed since, or this could not run
 	case job.Phase != scheduler.Running || len(job.Nodes) == 0:
 		return job, exit.Usage.Errorf("job %s is not running: it is %s", id, job.State)
 	}
