@@ -69,6 +69,7 @@ func (a *allocation) writePlan(p plan) error {
 		err = renameio.WriteFile(filepath.Join(a.dir(), planFile), content, 0o600, renameio.WithTempDir(a.dir()))
 	}
 	if err != nil {
+		_ = os.Remove(a.dir()) // if it is empty
 		return exit.Hint(fmt.Errorf("cannot write the allocation's plan: %w", err),
 			"set BERTH_STATE_DIR to a writable folder that the cluster's nodes share")
 	}

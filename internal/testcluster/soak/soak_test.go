@@ -153,7 +153,8 @@ func (s *soak) checkWork() {
 	}
 }
 
-// checkLeftovers allows each user one more command on each node, and one for each registry.
+// checkLeftovers allows each user one more command on each node, and one for each registry. It also allows the part
+// of a file that a killed copy was writing.
 func (s *soak) checkLeftovers() {
 	for _, user := range s.users {
 		user.Submit("-N4", "berth-nodes exec -- true").Wait().OK()
@@ -163,10 +164,10 @@ func (s *soak) checkLeftovers() {
 			}
 		}
 	}
-	left := s.cluster.On("login", "find "+*disk+"/*/berth/jobs -mindepth 1 -maxdepth 1; find /home -name '.*berth*'").Stdout
+	left := s.cluster.On("login", "find "+*disk+"/*/berth/jobs -mindepth 1 -maxdepth 1; find /home -name '.*berth*' ! -name '*.part'").Stdout
 	for _, host := range append(slices.Clone(testcluster.Nodes), "login") {
 		left += s.cluster.On(host, `{ ps -o user=,args= -u alice,bob; ss -Hlntuxe | grep 'uid:4200[12]'
-			find /tmp /dev/shm /var/tmp -xdev -mindepth 1 -maxdepth 2 \( -user alice -o -user bob \) ! -name 'soak-*' ! -name data; } | sed "s/^/$HOSTNAME: /"`).Stdout
+			find /tmp /dev/shm /var/tmp -xdev -mindepth 1 -maxdepth 2 \( -user alice -o -user bob \) ! -name 'soak-*' ! -name data ! -name '*.part'; } | sed "s/^/$HOSTNAME: /"`).Stdout
 	}
 	if left != "" {
 		s.t.Errorf("left behind:\n%s", left)
