@@ -15,10 +15,11 @@ def cpu_seconds() -> float:
     return sum(time.clock_gettime(~pid << 3 | 2) for pid in pids)  # as clock_getcpuclockid(3) numbers them
 
 
-def resident_kb(pid: int) -> int:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0])
+def kilobytes(field: str) -> list[int]:
+    return [int(Path(f"/proc/{pid}/status").read_text().split(field)[1].split()[0]) for pid in pids]
 
 
 seconds, before = float(sys.argv[1]), cpu_seconds()
 time.sleep(seconds)
-print((cpu_seconds() - before) * 100 / seconds, sum(map(resident_kb, pids)) // 1000)
+# The agent and its NVML child map the same program, which counts once.
+print((cpu_seconds() - before) * 100 / seconds, (sum(kilobytes("RssAnon:")) + max(kilobytes("RssFile:"))) // 1024)
