@@ -71,6 +71,13 @@ func (m *cpuMeter) count() cpuCounters {
 	return c
 }
 
+// look notes the processes of a job whose cgroup keeps no time, since a step may end before the window does.
+func (m *cpuMeter) look() {
+	if counted := m.processes.counted; counted.processes != nil && counted.repeatable() {
+		_, _ = m.processes.cpuSeconds() // the next read meets any error again
+	}
+}
+
 func nodeSeconds() (map[int]float64, error) {
 	times, err := cpu.Times(true)
 	if err != nil || len(times) == 0 {

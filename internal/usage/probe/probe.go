@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// lookPause is the time between looks at memory and GPUs within a window. CPU time needs none: the kernel adds it up.
+	// lookPause is the time between looks within a window, for the figures that the kernel does not add up.
 	lookPause = time.Second
 	// A single window gets several looks, because the driver's figure covers as little as a sixth of a second.
 	onceLookPause = 250 * time.Millisecond
@@ -63,6 +63,7 @@ func serve(call *agent.Call, request usage.Request) error {
 			update.Terminated = true
 		case <-time.After(left):
 			if looking {
+				p.cpu.look()
 				p.memory.look()
 				p.gpus.look(gpuWait)
 				continue
@@ -115,7 +116,7 @@ func (p *probe) sample(gpuWait time.Duration) usage.Update {
 	u := usage.Update{Elapsed: now.Sub(p.start), Snapshot: usage.Snapshot{Scope: p.scope, Seconds: usage.Known(window.Seconds())}}
 	p.cpu.read(&u.Snapshot, window)
 	p.memory.read(&u)
-	if p.request.Detail || p.processes.affordable() {
+	if p.request.Detail || p.processes.named.repeatable() {
 		p.processes.read(&u)
 	}
 	p.gpus.look(gpuWait)

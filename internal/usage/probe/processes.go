@@ -119,9 +119,8 @@ func (s scan) lostBy(later scan) (ticks int) {
 	return ticks
 }
 
-func (m *processMeter) affordable() bool {
-	return time.Since(m.named.at) >= time.Duration(len(m.named.processes))*scanPause
-}
+// repeatable reports whether a recording can afford another scan by now.
+func (s scan) repeatable() bool { return time.Since(s.at) >= time.Duration(len(s.processes))*scanPause }
 
 func (m *processMeter) read(u *usage.Update) {
 	before, now := m.named, m.scan()
