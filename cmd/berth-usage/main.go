@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	urfave "github.com/urfave/cli/v2"
@@ -131,7 +132,7 @@ func reportCommand() cli.Command {
 			&urfave.StringFlag{Name: "format", Usage: "`NAME`: text, json, csv or html", DefaultText: "by the output's extension, or text"},
 		},
 		Run: func(c *cli.Context) error {
-			files, format := append(c.Operands, c.Passed...), c.Flags.String("format")
+			files, format := slices.Concat(c.Operands, c.Passed), c.Flags.String("format")
 			if len(files) != 1 {
 				return c.Usagef("report needs one recording")
 			}

@@ -105,10 +105,8 @@ func (g Group) place(controller string) place { return cmp.Or(g.places[controlle
 func (g Group) Scope() Scope {
 	scope := Node
 	for _, p := range g.places {
-		if p.scope == Job {
-			return Job
-		} else if p.scope == Container {
-			scope = Container
+		if p.scope == Job || scope == Node {
+			scope = p.scope
 		}
 	}
 	return scope

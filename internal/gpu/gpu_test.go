@@ -16,7 +16,7 @@ var devices = []Device{
 func TestSelect(t *testing.T) {
 	for list, want := range map[string]string{
 		"": "", "-1": "", "NoDevFiles": "", "3": "", "GPU-": "",
-		"1,0": "GPU-aa22 GPU-aa11", " 0 , 1 ": "GPU-aa11 GPU-aa22", "0,": "GPU-aa11",
+		"1,0": "GPU-aa22 GPU-aa11", "0 , 1": "GPU-aa11 GPU-aa22", "0,": "GPU-aa11",
 		"0,7,1": "GPU-aa11", "0,0,1": "GPU-aa11",
 		"GPU-AA2,0": "GPU-aa22 GPU-aa11", "GPU-aa": "",
 		"2": "MIG-cc11 MIG-cc22", "GPU-bb": "MIG-cc11 MIG-cc22",

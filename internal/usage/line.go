@@ -11,7 +11,7 @@ import (
 	"github.com/berth-hpc/berth/scheduler"
 )
 
-// Version changes when a reader of the last one would misread a recording. New keys and kinds of line do not count.
+// Version changes when a reader of the last one would misread a recording. New keys do not count.
 const Version = 1
 
 // A Kind is the "type" of a recording's line.

@@ -77,8 +77,6 @@ func (s *Summary) Add(line *Line) error {
 	switch {
 	case s.byName == nil:
 		return s.begin(line)
-	case line.Kind == "":
-		return errors.New(`it has no "type"`)
 	case line.Kind == Header:
 		return errors.New("a second recording begins here")
 	case line.Time.Value > maxSeconds || line.Seconds.Value > maxSeconds:
@@ -100,6 +98,8 @@ func (s *Summary) Add(line *Line) error {
 		node.Lost = cmp.Or(line.Error, "no reason was recorded")
 	case End:
 		s.Complete, s.ExitCode = true, line.ExitCode
+	default:
+		return fmt.Errorf("its type %.80q is unknown", line.Kind)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func CSV(ctx context.Context, recording io.Reader, out io.Writer) error {
 // cell keeps a spreadsheet from taking a name for a formula, and a terminal from acting on it.
 func cell(name string) string {
 	name = text.Line(name)
-	if start := strings.TrimSpace(name); start != "" && strings.Contains("=+-@", start[:1]) {
+	if start := strings.TrimSpace(name); start != "" && strings.ContainsAny(start[:1], "=+-@") {
 		return "'" + name
 	}
 	return name

@@ -68,7 +68,7 @@ func Read(ctx context.Context, in io.Reader, visit func(*usage.Summary, *usage.L
 			}
 		}
 		if damage, ok := errors.AsType[*Damage](p.err); ok && summary.Nodes == nil {
-			damage.Cause = usage.ErrNotRecording
+			damage.Cause = fmt.Errorf("%w, or %w", usage.ErrNotRecording, damage.Cause)
 		}
 		if p.err != nil {
 			return nil, p.err
@@ -133,7 +133,7 @@ func decode(run []byte, number, count int) piece {
 		p.lines = append(p.lines, usage.Line{})
 		if err := json.Unmarshal(encoded, &p.lines[len(p.lines)-1]); err != nil {
 			if p.lines = p.lines[:len(p.lines)-1]; whole {
-				p.err = &Damage{number, fmt.Errorf("it is damaged: %.200s", err)}
+				p.err = &Damage{number, fmt.Errorf("it is damaged: %.200s", err.Error())}
 			}
 			break
 		}

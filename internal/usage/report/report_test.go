@@ -87,7 +87,7 @@ func TestARecordingAsEditorsSaveIt(t *testing.T) {
 	for name, variant := range map[string]string{
 		"CRLF": strings.ReplaceAll(whole, "\n", "\r\n"), "BOM": "\uFEFF" + whole, "UTF-16": utf16,
 		"blank lines": "\n" + strings.ReplaceAll(whole, "\n", "\n \n"), "no last newline": strings.TrimSpace(whole),
-		"later additions": strings.ReplaceAll(whole, `"dt"`, `"watts":[3],"dt"`) + `{"type":"mark"}` + "\n",
+		"later additions": strings.ReplaceAll(whole, `"dt"`, `"watts":[3],"dt"`),
 	} {
 		if diff := cmp.Diff(render(t, JSON, whole), render(t, JSON, variant)); diff != "" {
 			t.Errorf("%s:\n%s", name, diff)
@@ -110,6 +110,7 @@ func TestDamageIsNamedByItsLine(t *testing.T) {
 		`line 6: a sample needs "t" and "dt"`:                edit(`"dt":30,`, ""),
 		"line 6: it has figures for 3 GPUs":                  edit("[100,null]", "[1,2,3]"),
 		"line 6: its time is more than ten years":            edit(`"t":40`, `"t":1e12`),
+		`line 4: its type "sampl" is unknown`:                edit(`"sample"`, `"sampl"`),
 		"line 9: a second recording begins here":             whole + whole,
 		"line 9: it is longer than":                          whole + strings.Repeat("x", 2*maxLineBytes) + "\n",
 		"line 20009: it is damaged":                          whole + strings.Repeat(sample, 20000) + "{\n" + strings.Repeat(sample, 20000),
