@@ -16,6 +16,9 @@ import (
 func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Task) (scheduler.Step, error) {
 	// The tasks need these two to know their run, and srun takes neither for an option.
 	env := append(outsideAnyJob(), "SLURM_CLUSTER_NAME="+job.Cluster, wholeJobNodes+"="+hostlist.Fold(job.NodeNames()))
+	// Where the site sets OOMKillStep, one process out of memory would end every node's task. This is a variable
+	// because srun before 24.11 would refuse the option.
+	env = append(env, "SLURM_OOM_KILL_STEP=0")
 	if job.Restart > 0 {
 		env = append(env, "SLURM_RESTART_COUNT="+strconv.Itoa(job.Restart))
 	}
