@@ -19,6 +19,7 @@ func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Tas
 	// Where the site sets OOMKillStep, one process out of memory would end every node's task. This is a variable
 	// because srun before 24.11 would refuse the option.
 	env = append(env, "SLURM_OOM_KILL_STEP=0")
+	env = withoutPrefixes(env, scheduler.GroupVariable+"=") // in srun, an inherited value beats the one in --export
 	if job.Restart > 0 {
 		env = append(env, "SLURM_RESTART_COUNT="+strconv.Itoa(job.Restart))
 	}

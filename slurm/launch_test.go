@@ -26,3 +26,10 @@ func TestAStepOutlivesAProcessThatRunsOutOfMemory(t *testing.T) {
 		t.Error("srun was left to OOMKillStep")
 	}
 }
+
+func TestAnInheritedGroupDoesNotReachSrun(t *testing.T) {
+	t.Setenv(scheduler.GroupVariable, "1")
+	if slices.Contains(srunEnv(t), scheduler.GroupVariable+"=1") {
+		t.Error("the caller's group would replace the one in --export")
+	}
+}
