@@ -9,17 +9,20 @@ import (
 
 // knock asks each of a head's servers for something, with no token. Its argument is the block's first port.
 const knock = `
-import grpc, sys, urllib.request
+import grpc, sys, time, urllib.request
 first = int(sys.argv[1])
 def http(offset, path, data=None, host="n01"):
     try:
         return urllib.request.urlopen(f"http://{host}:{first + offset}{path}", data, timeout=3).status
     except OSError as error:
         return getattr(error, "code", "closed")
-def rpc(offset, method):
+def rpc(offset, method, tries=300):
     try:
         return grpc.insecure_channel(f"n01:{first + offset}").unary_unary("/ray.rpc." + method)(b"", timeout=30, wait_for_ready=True)
     except grpc.RpcError as error:
+        if error.code().name == "UNIMPLEMENTED" and tries:  # the server is still adding its services
+            time.sleep(0.1)
+            return rpc(offset, method, tries - 1)
         return error.code().name
 print(rpc(1, "NodeInfoGcsService/GetAllNodeInfo"), rpc(3, "RayletDriver/ClusterInfo"), rpc(4, "NodeManagerService/GetSystemConfig"),
     rpc(5, "ObjectManagerService/FreeObjects"), rpc(7, "LogService/ListLogs"))

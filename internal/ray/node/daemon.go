@@ -131,6 +131,8 @@ func (d *daemon) awaitListening(ctx context.Context, address netip.Addr) {
 			return
 		case <-d.Done():
 			return
+		case <-d.joined:
+			return
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
