@@ -137,31 +137,49 @@ var allocationLine = regexp.MustCompile(`(?m)^ {5}Nodes=(\S+) CPU_IDs=(\S+) Mem=
 
 func (r record) nodes(group int) ([]scheduler.Node, error) {
 	var nodes []scheduler.Node
-	threads := 0
+	var cutShort []int
+	threads, inWholeLists := 0, 0
 	for _, line := range allocationLine.FindAllStringSubmatch(string(r), -1) {
 		names, err := hostlist.Expand(line[1])
 		if err != nil {
 			return nil, err
 		}
-		cpus, err := hostlist.Expand("[" + line[2] + "]")
+		list, cut := wholeItems(line[2])
+		cpus, err := hostlist.Expand("[" + list + "]")
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
-			threads += len(cpus)
+			if threads += len(cpus); cut {
+				cutShort = append(cutShort, len(nodes))
+			} else {
+				inWholeLists += len(cpus)
+			}
 			nodes = append(nodes, scheduler.Node{
 				Name: name, CPUs: len(cpus), GPUs: countGPUs(line[4]), MemoryBytes: int64(leadingNumber(line[3])) << 20,
 				Partition: r.field("Partition"), Group: group,
 			})
 		}
 	}
+	total := r.number("NumCPUs")
+	for _, i := range cutShort { // only the job's total tells what is missing
+		nodes[i].CPUs = max(nodes[i].CPUs, (total-inWholeLists)/len(cutShort))
+	}
 	// CPU_IDs lists every thread of a core, also at sites where Slurm counts a core as one CPU.
-	if total := r.number("NumCPUs"); total > 0 && threads > total && threads%total == 0 {
+	if len(cutShort) == 0 && total > 0 && threads > total && threads%total == 0 {
 		for i := range nodes {
 			nodes[i].CPUs = max(nodes[i].CPUs/(threads/total), 1)
 		}
 	}
 	return nodes, nil
+}
+
+// wholeItems drops the torn end of a list of CPUs. Up to 24.11 scontrol cuts one at 127 characters, and 20.11 at 126.
+func wholeItems(list string) (items string, cut bool) {
+	if comma := strings.LastIndexByte(list, ','); comma > 0 && (len(list) == 126 || len(list) == 127) {
+		return list[:comma], true
+	}
+	return list, false
 }
 
 var (

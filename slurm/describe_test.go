@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -39,6 +40,23 @@ func TestCPUsAreWhatSlurmCounts(t *testing.T) {
 		job, err := parseJob(selectRecords(strings.Replace(described, "NumCPUs=10", "NumCPUs="+total, 1), "7"))
 		if err != nil || layout(job) != want || job.Nodes[1].GPUs != 2 || job.Nodes[2].MemoryBytes != 1<<30 {
 			t.Errorf("of %s: got %+v, %v", total, job.Nodes, err)
+		}
+	}
+}
+
+func TestAListOfCPUsThatScontrolCutShort(t *testing.T) {
+	scattered := "0-1"
+	for id := 4; id < 400; id += 4 {
+		scattered += fmt.Sprintf(",%d-%d", id, id+1)
+	}
+	// Each of n09 and n10 has 200 CPUs. The cuts fall in a number, and after a dash, a comma and a whole item.
+	for start := range 8 {
+		for _, length := range []int{126, 127, len(scattered) + start} {
+			list := (strings.Repeat("0", start) + scattered)[:length]
+			output := strings.NewReplacer("0-1,8-9", list, "NumCPUs=10", "NumCPUs=402").Replace(described)
+			if job, err := parseJob(selectRecords(output, "7")); err != nil || layout(job) != "n09:200/0 n10:200/0 n12:2/0" {
+				t.Errorf("%s: got %s, %v", list, layout(job), err)
+			}
 		}
 	}
 }
