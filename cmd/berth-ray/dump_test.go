@@ -28,7 +28,7 @@ func TestFailuresAndTheTimeLimitLeaveAnArchive(t *testing.T) {
 		berth-ray run --dump always -- true
 		berth-ray run -- bash -c 'trap "" TERM; echo working; sleep infinity'`).Await("working")
 	alice.Run("berth-dump cluster -o asked.tar.gz --job " + job.ID).OK().Says("from 2 of 2 nodes")
-	cluster.On("login", "scontrol update EndTime=now JobId="+job.ID).OK()
+	cluster.On("login", "scontrol update EndTime=now+1 JobId="+job.ID).OK()
 	stem := "berth-dump-" + job.ID
 	job.Wait().Says("0 archives so far", "exit 1", "saved diagnostics to "+alice.Dir+"/"+stem+".tar.gz", stem+".3.tar.gz",
 		"Likely cause: memory ran out", "n02/cgroup.txt: oom-kill").Omits("Report event failed")

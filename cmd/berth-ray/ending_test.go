@@ -21,7 +21,7 @@ time.sleep(1000)`
 func TestTheProgramGetsTimeToSave(t *testing.T) {
 	for name, c := range map[string]struct{ script, end string }{
 		"scancel":                    {quick + "-- python saver.py", "scancel "},
-		"time limit, under exec":     {"exec " + quick + "-- python saver.py", "scontrol update EndTime=now JobId="},
+		"time limit, under exec":     {"exec " + quick + "-- python saver.py", "scontrol update EndTime=now+1 JobId="},
 		"scancel, wrapped and piped": {quick + "-- bash -c 'python saver.py; true' 2>&1 | tee copy", "scancel "},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,7 +68,7 @@ func TestTheNextCommandCleansUpAfterKilledAgents(t *testing.T) {
 	cluster.On("n01", "ls -d /tmp/berth-*/token").OK()
 
 	alice.Submit(small+"-N1 -w n01", quick+"-- true").Wait().OK()
-	if model := alice.Read("berth-" + job.ID + "-files/n01/today/search/working_dirs/trial/model"); model != "precious\n" {
+	if model := alice.Run("cat berth-" + job.ID + "-files/n01-*/today/search/working_dirs/trial/model").Stdout; model != "precious\n" {
 		t.Errorf("the trial's file holds %q", model)
 	}
 	awaitClean(t, cluster, alice)

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/sys/unix"
@@ -126,6 +127,16 @@ func sweepSpills(bases ...string) {
 	}
 }
 
+// lastingDir is the working folder, unless that cannot be written or may not outlast the job.
+func (s setting) lastingDir() string {
+	inside := func(dir string) bool { return dir != "" && strings.HasPrefix(s.Dir+"/", filepath.Clean(dir)+"/") }
+	temporary := inside("/tmp") || inside(proc.Getenv(s.env, "TMPDIR"))
+	if home := proc.Getenv(s.env, "HOME"); home != "" && (temporary || volumeAt(s.Dir).kind <= inMemory) {
+		return home
+	}
+	return s.Dir
+}
+
 // makeFolders gives each node its own folders, also where they are on a shared filesystem.
 func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 	own := "berth-" + a.ClusterID + "-" + s.Share.Name
@@ -136,10 +147,8 @@ func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 	go sweepSpills(spill)
 	folder := scratch.Folder{
 		Path: scratch.PathFor(a.ClusterID), Run: s.Run, SpillDir: filepath.Join(spill, own+scratch.SpillSuffix),
-		SaveTo: filepath.Join(s.Dir, fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name),
-	}
-	if volumeAt(s.Dir).kind == unusable {
-		folder.SaveTo = filepath.Join(proc.Getenv(s.env, "HOME"), fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name)
+		// A restored experiment has the same paths, and must not overwrite what its last run saved.
+		SaveTo: filepath.Join(s.lastingDir(), fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name+"-"+a.ClusterID),
 	}
 	if s.TempDir != "" {
 		folder.Target = filepath.Join(s.expand(s.TempDir), own)
