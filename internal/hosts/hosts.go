@@ -85,14 +85,14 @@ func parseItem(item string) ([]Host, error) {
 			return nil, err
 		}
 	}
-	if colon := strings.LastIndexByte(item, ':'); colon > strings.LastIndexByte(item, ']') && !isIPv6(item) {
+	if colon := strings.LastIndexByte(item, ':'); colon > strings.LastIndexByte(item, ']') && !isAddress(item) {
 		port, err := strconv.ParseUint(item[colon+1:], 10, 16)
 		if err != nil || port == 0 {
 			return nil, fmt.Errorf("%.20q is not a port", item[colon+1:])
 		}
 		host.Port, item = int(port), item[:colon]
 	}
-	if host.Name = strings.TrimSuffix(strings.TrimPrefix(item, "["), "]"); isIPv6(host.Name) {
+	if host.Name = strings.TrimSuffix(strings.TrimPrefix(item, "["), "]"); isAddress(host.Name) {
 		return []Host{host}, nil
 	}
 	names, err := hostlist.Expand(item)
@@ -112,9 +112,9 @@ func parseItem(item string) ([]Host, error) {
 	return found, nil
 }
 
-func isIPv6(text string) bool {
+func isAddress(text string) bool {
 	addr, err := netip.ParseAddr(text)
-	return err == nil && addr.Is6() && zoneName.MatchString(addr.Zone())
+	return err == nil && zoneName.MatchString(addr.Zone())
 }
 
 // Unique keeps the first mention of each host. Slots add up, as they do for MPI.

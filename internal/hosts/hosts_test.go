@@ -12,6 +12,7 @@ import (
 
 func TestParse(t *testing.T) {
 	for list, want := range map[string]string{
+		"[10.0.0.1],me@[10.0.0.2]:2": "[10.0.0.1 me@10.0.0.2:2]", // as "ssh -G" writes a ProxyJump
 		"a, b":                       "[a b]",
 		"me@n[01,03]:2222,x":         "[me@n01:2222 me@n03:2222 x]",
 		"me@corp.org@10.0.0.[1-2]":   "[me@corp.org@10.0.0.1 me@corp.org@10.0.0.2]",
