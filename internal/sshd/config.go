@@ -52,6 +52,7 @@ func (d *Dialer) resolve(ctx context.Context, host hosts.Host) (config, error) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		c[name] = append(c[name], value)
 	}
+	c["host"] = []string{host.Name} // ssh prints it only from 9.2 on
 	return c, nil
 }
 
