@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -81,8 +82,20 @@ func (c config) expand(text string) string {
 	if account, err := user.Current(); err == nil {
 		local = account.Username
 	}
-	return strings.NewReplacer("%%", "%", "%d", home, "%u", local,
+	machine, _ := os.Hostname()
+	short, _, _ := strings.Cut(machine, ".")
+	return strings.NewReplacer("%%", "%", "%d", home, "%u", local, "%i", strconv.Itoa(os.Getuid()), "%l", machine, "%L", short,
+		"%k", cmp.Or(c.get("hostkeyalias"), c.get("host")),
 		"%h", c.get("hostname"), "%n", c.get("host"), "%p", c.get("port"), "%r", c.get("user")).Replace(text)
+}
+
+// identityFiles also fills in ${NAME}. To ssh, $NAME is plain text.
+func (c config) identityFiles() []string {
+	var paths []string
+	for _, path := range c["identityfile"] {
+		paths = append(paths, regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(c.expand(path), os.ExpandEnv))
+	}
+	return paths
 }
 
 // ExpandHome replaces a leading "~/".

@@ -28,9 +28,7 @@ func (d *Dialer) signers(host hosts.Host, c config, pinned bool) (signers []ssh.
 	if pinned {
 		paths = append(paths, d.OwnKey)
 	}
-	for _, path := range c["identityfile"] {
-		paths = append(paths, c.expand(path))
-	}
+	paths = append(paths, c.identityFiles()...)
 	held := d.agentKeys(c)
 	for _, path := range paths {
 		path = ExpandHome(path)
