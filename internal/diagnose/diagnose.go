@@ -50,7 +50,7 @@ var causes = sync.OnceValue(func() []Cause {
 			"do not set RAY_AUTH_TOKEN; a container must see the node's /tmp"),
 		transient(cause(`(?i)address already in use|already occupied|Failed to start the grpc server`, "a port was taken",
 			"another program took it after berth chose it; try again")),
-		transient(cause(`Timed out waiting for file|timed out during startup|did not register|have not registered within the timeout`,
+		transient(cause(`Timed out waiting for file|timed out during startup|did not register|have not registered within the timeout|failed to start\. Timeout after`,
 			"Ray's processes started too slowly", "a cold shared filesystem does this; try --stage-env")),
 		cause(`No available ports`, "Ray ran out of worker ports", "widen or drop the --min-worker-port range in --ray-arg"),
 		cause(`No available agent|runtime env agent.*(refused|timed out)`, "one of Ray's agents is not running",

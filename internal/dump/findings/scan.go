@@ -51,7 +51,7 @@ var (
 	})
 	colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("\x1b\\[[0-9;]*m") })
 	// harmless errors are in the logs of clusters that work.
-	harmless = []string{"metrics exporter", "Failed to export metrics", "Report event failed"}
+	harmless = []string{"metrics exporter", "Failed to export metrics", "Report event failed", "Get dashboard http address failed"}
 )
 
 // A Scanner gathers one node's findings.
