@@ -61,7 +61,8 @@ func TestInstallingFromACloneWithNoCCompiler(t *testing.T) {
 		t.Errorf("the script printed:\n%s", printed)
 	}
 	runsTheMainJob(t, alice, "'a prefix'/bin", "1.0")
-	alice.Submit("--gpus=1", installed("'a prefix'/bin")+"berth-usage show").Wait().OK().Says("built without a C compiler")
+	alice.Submit("--gpus=1 --mem=2G", installed("'a prefix'/bin")+"berth-usage show && berth-ray resources --json").Wait().OK().
+		Says("built without a C compiler", `"GPU": 1`)
 }
 
 // publish puts the checkout into a module proxy that is a folder.
