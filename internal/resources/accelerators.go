@@ -93,8 +93,9 @@ func (r *Resolved) addAccelerators(place Place, machine Machine, env []string) e
 		}
 	}
 	if r.Resources[GPU] > 0 && len(machine.NVIDIA) > 0 {
-		// As Ray does, make "H100" of "NVIDIA H100 80GB HBM3".
-		if model := regexp.MustCompile(`^\w+\s+([A-Z0-9]+)`).FindStringSubmatch(machine.NVIDIA[0]); model != nil {
+		// As Ray does, make "H100" of "NVIDIA H100 80GB HBM3". Its releases disagree on "NVIDIA RTX A6000" and
+		// other names that begin with a brand, so those are left to it.
+		if model := regexp.MustCompile(`^\w+\s+([A-Z]*[0-9][A-Z0-9]*)`).FindStringSubmatch(machine.NVIDIA[0]); model != nil {
 			r.fill("accelerator_type:"+model[1], 1, "NVML")
 			r.label("ray.io/accelerator-type", model[1], "NVML")
 		}

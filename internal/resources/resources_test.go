@@ -102,6 +102,7 @@ func TestAccelerators(t *testing.T) {
 		"hidden":              {scheduler.Unmanaged, nil, "CUDA_VISIBLE_DEVICES=-1", Quantities{}},
 		"UUIDs and MIG":       {2, nil, "CUDA_VISIBLE_DEVICES=GPU-8f6d,MIG-GPU-8f6d/1/0", Quantities{GPU: 2}},
 		"no scheduler":        {scheduler.Unmanaged, h100s, "", Quantities{GPU: 2, "accelerator_type:H100": 1}},
+		"named by its brand":  {scheduler.Unmanaged, []string{"NVIDIA RTX PRO 6000"}, "", Quantities{GPU: 1}},
 		"one is off the bus":  {2, h100s[:1], "CUDA_VISIBLE_DEVICES=0,1", Quantities{GPU: 1, "accelerator_type:H100": 1}},
 		"AMD":                 {3, nil, "HIP_VISIBLE_DEVICES=0,1,2", Quantities{GPU: 3}},
 		"Intel":               {scheduler.Unmanaged, nil, "ONEAPI_DEVICE_SELECTOR=level_zero:0,1", Quantities{GPU: 2}},
