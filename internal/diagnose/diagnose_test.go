@@ -28,3 +28,14 @@ func TestOnlyPortsAndSlowStartsAreWorthAnotherTry(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRayletsOwnWords(t *testing.T) {
+	for line, want := range map[string]string{
+		"Runtime Env Agent timed out in 30000ms":                 "one of Ray's agents is not running",
+		"Task was killed due to the node running low on memory.": "memory ran out",
+	} {
+		if cause, _ := Line(line); cause.Name != want {
+			t.Errorf("%s: got %q", line, cause.Name)
+		}
+	}
+}
