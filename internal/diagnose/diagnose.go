@@ -59,7 +59,7 @@ var causes = sync.OnceValue(func() []Cause {
 			"'berth-ray check' tests the network; --iface chooses another"),
 		cause(`marked (as )?dead because|NodeDiedError`, "a node died, or was too busy to answer the head",
 			"see that node's raylet.out and cgroup.txt in the archive of berth-dump; lower --num-cpus if it was overloaded"),
-		cause(`SIGSEGV|SIGILL|Segmentation fault|Illegal instruction`, "a process crashed in native code",
+		cause(`SIG(SEGV|ILL) received|Segmentation fault|Illegal instruction`, "a process crashed in native code",
 			"its .err file has the stack; check that compiled packages suit these nodes"),
 	}
 })

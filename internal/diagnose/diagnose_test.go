@@ -32,6 +32,7 @@ func TestOnlyPortsAndSlowStartsAreWorthAnotherTry(t *testing.T) {
 func TestTheRayletsOwnWords(t *testing.T) {
 	for line, want := range map[string]string{
 		"Runtime Env Agent timed out in 30000ms":                 "one of Ray's agents is not running",
+		"*** SIGSEGV received at time=1 on cpu 3 ***":            "a process crashed in native code",
 		"Task was killed due to the node running low on memory.": "memory ran out",
 	} {
 		if cause, _ := Line(line); cause.Name != want {
