@@ -32,7 +32,7 @@ func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Tas
 	if len(sruns) == 0 {
 		return nil, fmt.Errorf("%v has no nodes to run on", job.Run)
 	}
-	started, err := scheduler.StartStep(sruns...)
+	started, err := scheduler.StartStepAgainIf(notYet.MatchString, sruns...)
 	if err != nil {
 		return nil, err
 	}
@@ -42,6 +42,9 @@ func (Scheduler) Launch(_ context.Context, job scheduler.Job, task scheduler.Tas
 type step struct{ scheduler.Step }
 
 var (
+	// notYet is how srun fails while the controller restarts, and until the nodes have registered with it again.
+	notYet = regexp.MustCompile(`Unable to (create step|confirm allocation) for job \d+: (Memory required by task is not available|Unable to contact)`)
+
 	launchFailure = regexp.MustCompile(`Task launch for \S+ failed on node (\S+): (.*)`)
 	taskFailure   = regexp.MustCompile(`error: (\S+): tasks? [0-9,-]+: Exited with exit code`)
 )

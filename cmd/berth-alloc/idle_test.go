@@ -95,6 +95,18 @@ func TestTheFirstAgentIsReplacedWhileAnotherNodeWorks(t *testing.T) {
 	alice.down("dev")
 }
 
+func TestAgentsStartRightAfterTheControllerRestarts(t *testing.T) {
+	alice := newUser(t)
+	alice.Run("berth-alloc up dev --min-nodes 2").OK()
+	plain := alice.Submit("-N2 --mem=300M", "echo running; exec sleep infinity").Await("running")
+	alice.cluster.RestartController(0)
+	alice.Run("berth-nodes exec --job " + plain.ID + " -- true").OK()
+	alice.reaches("dev", "n01", "n02")
+	alice.cancel(plain)
+	plain.Wait()
+	alice.down("dev")
+}
+
 const actor = `
 import ray
 ray.init(namespace="test")

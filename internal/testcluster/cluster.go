@@ -74,6 +74,15 @@ func (c *Cluster) Crash(node string) {
 	})
 }
 
+// RestartController stops the controller for a while. It returns before the nodes have registered again.
+func (c *Cluster) RestartController(pause time.Duration) {
+	c.t.Helper()
+	c.On("login", "scontrol shutdown slurmctld").OK()
+	c.Eventually("the controller to stop", func() bool { return c.On("login", "pgrep -x slurmctld").Code != 0 })
+	time.Sleep(pause)
+	c.On("login", "slurmctld </dev/null >/dev/null 2>&1").OK()
+}
+
 // Eventually waits for a condition.
 func (c *Cluster) Eventually(what string, holds func() bool) {
 	c.t.Helper()

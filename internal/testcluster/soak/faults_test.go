@@ -96,11 +96,9 @@ func (s *soak) partition() (time.Duration, func()) {
 }
 
 func (s *soak) restartController() (time.Duration, func()) {
-	lasts := s.seconds(1, 15)
-	s.cluster.On("login", "scontrol shutdown slurmctld").OK()
-	s.cluster.Eventually("the controller to stop", func() bool { return s.cluster.On("login", "pgrep -x slurmctld").Code != 0 })
-	time.Sleep(lasts)
-	s.cluster.On("login", "slurmctld </dev/null >/dev/null 2>&1").OK()
+	pause := s.seconds(1, 15)
+	s.logf("for %v", pause)
+	s.cluster.RestartController(pause)
 	s.cluster.Eventually("the controller to answer", func() bool { return s.cluster.On("login", "squeue").Code == 0 })
 	return 0, nil
 }

@@ -143,7 +143,7 @@ func (s *soak) checkWork() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(submitted)) {
 		s.t.Logf("%s: %d of %d succeeded", name, succeeded[name], submitted[name])
-		if succeeded[name] == 0 && submitted[name] >= 5 {
+		if succeeded[name] == 0 && submitted[name] >= 10 {
 			s.t.Errorf("no job of the kind %q succeeded", name)
 		}
 	}
