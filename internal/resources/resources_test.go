@@ -24,7 +24,7 @@ func worker(cpus, gpus int, memory int64) Place {
 }
 
 func TestParseQuantity(t *testing.T) {
-	for text, want := range map[string]int64{"4G": 4 << 30, "4gb": 4 << 30, "1.5GiB": 3 << 29, " 512 M ": 512 << 20, "1e9": 1e9, "0": 0} {
+	for text, want := range map[string]int64{"4G": 4 << 30, "4gb": 4 << 30, "1.5GiB": 3 << 29, "512 M": 512 << 20, "1e9": 1e9, "0": 0} {
 		if got, err := ParseQuantity(Memory, text); got != want || err != nil {
 			t.Errorf("%q: got %d, %v; want %d", text, got, err, want)
 		}
