@@ -61,6 +61,9 @@ func TestHosts(t *testing.T) {
 	s.prints(`ulimit -n 40; berth-nodes exec --accept-new-host-keys --group --hosts "$(echo {,alice@}{'n[01-04]'{,-ib},'10.[77-78].1.[2-5]'})" echo ok |
 		grep -o '([0-9]*)'`, "(32)")
 
+	s.run(`printf 'Host n01\nProxyJump n02\nHost n02\nProxyJump n01\n' >loop; berth-nodes exec --hosts n01 --ssh-config loop true`).
+		Exits(125).Says("more than 8 hosts")
+
 	// A connection that fails is made again, and the command still runs once.
 	s.prints(`printf 'Host n01\nProxyCommand sh -c "mkdir tried || exec ssh -W n01:22 n04" 2>/dev/null\n' >flaky
 		berth-nodes exec --hosts n01 --ssh-config flaky --shell 'echo once >>runs'; cat runs; ls -d tried`, "once", "tried")
@@ -91,6 +94,7 @@ mkdir -p /tmp/box; HOME=/tmp/box INSIDE=$4 exec "${@:5}"`)
 	s.prints(`berth-nodes list --ray-config ray.yaml --iface ib0 --format addresses
 		PYTHONPATH=/here berth-nodes exec --ray-config ray.yaml --shell 'echo "$INSIDE [$PYTHONPATH] $(ls ~/.cache/berth | wc -l)"'`,
 		"10.78.1.2", "n01: ray_box [] 1")
+	s.run("berth-nodes push --ray-config ray.yaml ray.yaml /tmp/box/ && berth-nodes pull --ray-config ray.yaml /tmp/box/ray.yaml back && cmp ray.yaml back/n01/ray.yaml").OK()
 	s.run("berth-nodes exec --ray-config ray.yaml --docker gone true").Exits(125).Says("No such container: gone", "did not start")
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -49,7 +50,7 @@ type Agent struct {
 func New(sched scheduler.Scheduler, routes ...Route) *Agent {
 	a := &Agent{Scheduler: sched, idle: make(chan struct{}), calls: map[*Call]bool{}}
 	a.ending, a.end = context.WithCancelCause(context.Background())
-	a.routes = append(routes, Handle(remote.Exec, execute), Answer(remote.Lead, lead), Answer(remote.Stand, stand),
+	a.routes = append(slices.Clip(routes), Handle(remote.Exec, execute), Answer(remote.Lead, lead), Answer(remote.Stand, stand),
 		Answer(remote.Address, addressOn), Route{remote.SFTP, serveSFTP})
 	return a
 }

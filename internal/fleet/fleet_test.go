@@ -58,7 +58,7 @@ func (l *flakyLauncher) Launch(_ context.Context, job scheduler.Job, task schedu
 	defer l.mutex.Unlock()
 	l.steps = append(l.steps, strings.Join(names, "+"))
 	// The host key tells which step an agent came from.
-	endpoint := remote.Endpoint{HostKey: []byte{byte(len(l.steps))}}
+	endpoint := remote.Endpoint{HostKey: fmt.Append(nil, len(l.steps))}
 	stdout, tasks := io.Pipe()
 	step := &flakyStep{stdout: stdout, failed: make(chan struct{}), refusals: map[string]string{"dead": "no route"}}
 	go func() {
@@ -101,7 +101,7 @@ func TestNoAgentIsUsedInAStepThatMayBeKilled(t *testing.T) {
 			roster, err := l.roster(t.Context())
 			got := fmt.Sprint(launcher.steps)
 			for _, member := range roster.Members {
-				got += " " + member.Name + ":" + member.Failure + strings.Trim(fmt.Sprint(member.HostKey), "[]")
+				got += " " + member.Name + ":" + member.Failure + string(member.HostKey)
 			}
 			if err != nil || got != want {
 				t.Errorf("got  %s, %v\nwant %s", got, err, want)

@@ -44,16 +44,18 @@ func (h Host) String() string {
 
 // These reach ssh's command line and a ProxyCommand, so they hold nothing that ssh or a shell would act on.
 var (
-	hostName = regexp.MustCompile(`^[[:alnum:]_][[:alnum:]_.+-]{0,252}$`)
-	userName = regexp.MustCompile(`^[[:alnum:]_][[:alnum:]_.@+-]{0,252}$`)
+	hostName = regexp.MustCompile(`^[[:alnum:]_][[:alnum:]_.+-]*$`)
+	userName = regexp.MustCompile(`^[[:alnum:]_][[:alnum:]_.@+-]*$`)
 	zoneName = regexp.MustCompile(`^[[:alnum:]_.-]*$`)
 )
+
+const maxNameBytes = 253
 
 var errTooMany = fmt.Errorf("more than %d hosts", hostlist.MaxHosts)
 
 // CheckUser refuses what cannot be a login name.
 func CheckUser(user string) error {
-	if !userName.MatchString(user) {
+	if len(user) > maxNameBytes || !userName.MatchString(user) {
 		return fmt.Errorf("%.80q is not a user name", user)
 	}
 	return nil
@@ -104,7 +106,7 @@ func parseItem(item string) ([]Host, error) {
 	}
 	found := make([]Host, len(names))
 	for i, name := range names {
-		if !hostName.MatchString(name) {
+		if len(name) > maxNameBytes || !hostName.MatchString(name) {
 			return nil, errors.New("not a host name or address")
 		}
 		found[i], found[i].Name = host, name

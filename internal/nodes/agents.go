@@ -2,7 +2,9 @@
 package nodes
 
 import (
+	"context"
 	"errors"
+	"slices"
 
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/fleet"
@@ -34,5 +36,9 @@ func Down(c *cli.Context) error {
 		return err
 	}
 	defer f.Close()
-	return fleet.Failures(fleet.CallAll(c, f.Nodes, remote.Stand, false))
+	started := slices.DeleteFunc(slices.Clone(f.Nodes), func(node *fleet.Node) bool {
+		_, err := node.Endpoint(context.WithoutCancel(c)) // a published roster has every answer already
+		return err != nil
+	})
+	return fleet.Failures(fleet.CallAll(c, started, remote.Stand, false))
 }
