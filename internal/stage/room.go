@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-hpc/berth/internal/exit"
-	"github.com/berth-hpc/berth/internal/transfer"
+	"github.com/berth-hpc/berth/internal/medium"
 )
 
 // memoryShare is the most of a job's memory that a copy may take, as a divisor: a tmpfs counts against the limit.
@@ -40,7 +40,7 @@ func choose(folders []string, bytes, memory int64) (place, error) {
 			err = fits(folder, filesystem, bytes, memory)
 		}
 		if err == nil {
-			places = append(places, place{filepath.Clean(folder), transfer.MediumOf(filesystem) == transfer.Memory})
+			places = append(places, place{filepath.Clean(folder), medium.Of(filesystem) == medium.Memory})
 		} else if reason := folder + ": " + err.Error(); !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
@@ -56,8 +56,8 @@ func fits(folder string, filesystem unix.Statfs_t, bytes, memory int64) error {
 	// Beyond this a path is too long for a script's first line on older kernels.
 	const longestFolder = 80
 	free := int64(filesystem.Bavail) * filesystem.Bsize
-	switch medium := transfer.MediumOf(filesystem); {
-	case medium == transfer.Network:
+	switch kind := medium.Of(filesystem); {
+	case kind == medium.Network:
 		return errors.New("not the node's own")
 	case filesystem.Flags&unix.ST_NOEXEC != 0:
 		return errors.New("mounted noexec")
@@ -65,7 +65,7 @@ func fits(folder string, filesystem unix.Statfs_t, bytes, memory int64) error {
 		return errors.New("not a path that a script's first line can hold")
 	case free < bytes+bytes/4:
 		return fmt.Errorf("only %s free", size(free))
-	case medium == transfer.Memory && memory > 0 && bytes > memory/memoryShare:
+	case kind == medium.Memory && memory > 0 && bytes > memory/memoryShare:
 		return fmt.Errorf("in memory, of which the job has %s and would need %s", size(memory), size(bytes*memoryShare))
 	}
 	return nil

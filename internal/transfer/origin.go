@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-hpc/berth/internal/medium"
 )
 
 // An origin identifies a source well enough for another machine to know it when it sees it. Replacing a source with
@@ -20,30 +22,6 @@ type origin struct {
 	named bool
 }
 
-// A Medium is what holds a filesystem's data.
-type Medium int
-
-// The media.
-const (
-	Network Medium = iota
-	LocalDisk
-	Memory
-)
-
-const zfsMagic = 0x2fc12fc1
-
-// MediumOf takes a filesystem that it does not know to be on the network.
-func MediumOf(filesystem unix.Statfs_t) Medium {
-	switch filesystem.Type {
-	case unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.OVERLAYFS_SUPER_MAGIC, zfsMagic:
-		return LocalDisk
-	case unix.TMPFS_MAGIC, unix.RAMFS_MAGIC:
-		return Memory
-	}
-	return Network
-}
-
 var bootID = sync.OnceValues(func() ([]byte, error) { return os.ReadFile("/proc/sys/kernel/random/boot_id") })
 
 func (disk) originOf(realPath string) origin {
@@ -53,7 +31,7 @@ func (disk) originOf(realPath string) origin {
 	if err != nil || unix.Lstat(realPath, &file) != nil || unix.Statfs(realPath, &filesystem) != nil {
 		return origin{}
 	}
-	return origin{path: realPath, volume: fmt.Sprint(string(boot), file.Dev), inode: file.Ino, shared: MediumOf(filesystem) == Network}
+	return origin{path: realPath, volume: fmt.Sprint(string(boot), file.Dev), inode: file.Ino, shared: medium.Of(filesystem) == medium.Network}
 }
 
 // isOrigin needs only one end to be on the network, because the other may be the file server.

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/medium"
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/internal/scratch"
 )
@@ -30,12 +31,6 @@ const (
 	shared
 	localDisk
 )
-
-// The magic numbers of Lustre, GPFS, BeeGFS and PanFS, and then those that Linux's headers have.
-var sharedFilesystems = []int64{
-	0x0BD00BD0, 0x47504653, 0x19830326, 0xAAD7AAEA,
-	unix.NFS_SUPER_MAGIC, unix.CEPH_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC,
-}
 
 type volume struct {
 	dir  string
@@ -58,13 +53,8 @@ func volumeAt(dir string) volume {
 	if unix.Access(dir, unix.W_OK|unix.X_OK) != nil || unix.Statfs(dir, &stat) != nil {
 		return volume{dir: dir}
 	}
-	v := volume{dir, localDisk, stat.Bavail * uint64(stat.Bsize)}
-	if stat.Type == unix.TMPFS_MAGIC || stat.Type == unix.RAMFS_MAGIC {
-		v.kind = inMemory
-	} else if slices.Contains(sharedFilesystems, stat.Type) {
-		v.kind = shared
-	}
-	return v
+	kinds := map[medium.Medium]storage{medium.Memory: inMemory, medium.Network: shared, medium.LocalDisk: localDisk}
+	return volume{dir, kinds[medium.Of(stat)], stat.Bavail * uint64(stat.Bsize)}
 }
 
 // bestForSpilling prefers the roomiest local disk, and then the first shared folder. Memory is no place to spill
