@@ -1,11 +1,9 @@
 package supervisor
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
@@ -16,12 +14,8 @@ import (
 )
 
 const (
-	// abandonedGrace is a program's time to save when berth ends it and the scheduler has set no deadline.
-	abandonedGrace = 30 * time.Second
 	// leftoverGrace is for what a program leaves running when it exits by itself.
 	leftoverGrace = 400 * time.Millisecond
-	// The clean-up gets a quarter of the scheduler's grace time, and at most maxCleanUp.
-	maxCleanUp = 5 * time.Second
 	// verdictTime bounds the wait for the reason when the head is seen to be dead.
 	verdictTime = 5 * time.Second
 )
@@ -123,82 +117,6 @@ func (p *program) execute() error {
 	p.process.End(p.grace)
 	p.streams.drain()
 	return p.outcome()
-}
-
-// attend relays signals until the program has ended or its time is up.
-func (p *program) attend() {
-	go p.keepTime()
-	lost, over, ending := p.call.Done(), p.over.Done(), p.call.Agent.Ending()
-	for {
-		select {
-		case <-p.process.Done():
-			return
-		case <-p.grace.Done():
-			p.log.tellf("killing the program, which has not ended in the time that it had to save")
-			return
-		case signal := <-p.call.Signals:
-			p.warned = p.warned || isWarning(signal)
-			// The scheduler's SIGTERM may come after the loss of the client, which it caused, has been acted on.
-			if signal != syscall.SIGTERM || lost != nil && over != nil && ending != nil {
-				p.relay(signal)
-			}
-		case <-lost:
-			lost = nil
-			p.terminate()
-		case <-over:
-			over = nil
-			p.terminate()
-		case <-ending:
-			ending = nil
-			p.terminate()
-		}
-	}
-}
-
-// keepTime ends the grace time: shortly before the scheduler's deadline if there is one, and otherwise a while
-// after the program has lost its client or its cluster.
-func (p *program) keepTime() {
-	defer p.endGrace()
-	lost, over, ending := p.call.Done(), p.over.Done(), p.call.Agent.Ending()
-	var timeUp <-chan time.Time
-	for {
-		select {
-		case <-p.grace.Done():
-			return
-		case <-timeUp:
-			return
-		case <-lost:
-			lost, over, timeUp = nil, nil, time.After(abandonedGrace)
-		case <-over:
-			lost, over, timeUp = nil, nil, time.After(abandonedGrace)
-		case <-ending:
-			end, _ := p.call.Agent.End()
-			cleanUp := min(end.Deadline.Sub(end.Since)/4, maxCleanUp)
-			lost, over, ending, timeUp = nil, nil, nil, time.After(time.Until(end.Deadline)-cleanUp)
-		}
-	}
-}
-
-func (p *program) terminate() {
-	if !p.terminated {
-		p.relay(syscall.SIGTERM)
-	}
-}
-
-// isWarning picks the signals that people ask a scheduler for ahead of the time limit.
-func isWarning(signal syscall.Signal) bool {
-	return slices.Contains([]syscall.Signal{syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGXCPU, syscall.SIGALRM}, signal)
-}
-
-func (p *program) relay(signal syscall.Signal) {
-	if signal == syscall.SIGTERM && !p.terminated {
-		p.terminated = true
-		p.streams.outliveReaders(p.cluster.log.openJobLog)
-	}
-	if isWarning(signal) {
-		signal = cmp.Or(p.CheckpointSignal, signal)
-	}
-	p.process.Signal(signal)
 }
 
 // outcome is the program's exit code, unless the cluster failed under it.
