@@ -91,3 +91,20 @@ func TestAWarningSignalLeadsToABoundedRequeue(t *testing.T) {
 	once(t, job.Wait().OK().Says("not requeuing").Stdout, "the script goes on")
 	awaitClean(t, cluster, alice)
 }
+
+// slowSaver NAME SIGNAL takes longer to save than a program's leftovers are given to end.
+const slowSaver = `#!/bin/bash
+trap 'sleep 1; echo "saved $1"; exit' $2
+echo $$ >ready; while :; do sleep 0.05; done`
+
+func TestTheCheckpointSignalOutlivesWrappers(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	alice.Write("saver", slowSaver)
+	alice.Submit(small+"-N1", withoutRay(alice)+`
+		for signal in USR1 TERM; do
+			berth-ray run --checkpoint-signal USR1 -- bash -c "bash -c './saver $signal USR1; true'; true" &
+			read -r <ready; kill -$signal $!; wait $!; echo "$signal gave $?"
+		done`).Wait().OK().Says("saved USR1", "USR1 gave 138", "saved TERM", "TERM gave 138")
+	awaitClean(t, cluster, alice)
+}

@@ -65,3 +65,10 @@ func once(t *testing.T, log, part string) {
 func sleeper(user *testcluster.User, options string) *testcluster.Job {
 	return user.Submit(options, "echo running; sleep infinity").Await("running")
 }
+
+// withoutRay gives a user's scripts a stand-in for Ray that is up at once, for tests of berth's own doings. It
+// returns the lines that begin such a script.
+func withoutRay(user *testcluster.User) string {
+	user.Write("instant/ray", "#!/bin/sh\necho 'ray, version 2.54.0'\n[ $1 = start ] && echo 'Ray runtime started.' && exec sleep infinity")
+	return "PATH=$PWD/instant:$PATH; export BERTH_NO_DASHBOARD=true; mkfifo ready\n"
+}

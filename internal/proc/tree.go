@@ -94,6 +94,16 @@ func (p *Process) owns(child procfs.ProcStat) bool {
 // Tree lists the process and its living descendants. Orphans are among them after [Adopt].
 func (p *Process) Tree() []procfs.ProcStat { return descendants(p.owns) }
 
+// Orphans lists the living descendants whose parents have ended. It needs [Adopt].
+func (p *Process) Orphans() (pids []int) {
+	for _, process := range p.Tree() {
+		if process.PPID == os.Getpid() && process.PID != p.PID() {
+			pids = append(pids, process.PID)
+		}
+	}
+	return pids
+}
+
 // Unreaped lists the descendants that have ended and whose parents have not noticed.
 func (p *Process) Unreaped() []procfs.ProcStat {
 	return slices.DeleteFunc(livingAndDead(p.owns), func(p procfs.ProcStat) bool { return !isZombie(p) })

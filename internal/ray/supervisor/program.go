@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
@@ -35,6 +36,9 @@ type program struct {
 	endGrace context.CancelFunc
 	// terminated is set once it has been told to end, and warned once a warning has come from outside berth.
 	terminated, warned bool
+	// warning is the last one as the program got it, and told has the processes that outlived it and got that too.
+	warning syscall.Signal
+	told    map[int]bool
 }
 
 func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/berth-hpc/berth/internal/exit"
 )
 
 const (
@@ -12,16 +14,26 @@ const (
 	abandonedGrace = 30 * time.Second
 	// The clean-up gets a quarter of the scheduler's grace time, and at most maxCleanUp.
 	maxCleanUp = 5 * time.Second
+	lookEvery  = 100 * time.Millisecond
 )
 
 // attend relays signals until the program has ended or its time is up.
 func (p *program) attend() {
 	go p.keepTime()
-	lost, over, ending := p.call.Done(), p.over.Done(), p.call.Agent.Ending()
+	done, lost, over, ending := p.process.Done(), p.call.Done(), p.over.Done(), p.call.Agent.Ending()
+	var look <-chan time.Time
 	for {
 		select {
-		case <-p.process.Done():
-			return
+		case <-done:
+			// SIGTERM needs no passing on, since all that a program leaves gets it.
+			if p.warning == 0 || p.warning == syscall.SIGTERM || p.process.Wait() != exit.SignalBase+exit.Code(p.warning) {
+				return
+			}
+			done, look = nil, time.Tick(lookEvery)
+		case <-look:
+			if !p.warnOrphans() {
+				return
+			}
 		case <-p.grace.Done():
 			p.log.tellf("killing the program, which has not ended in the time that it had to save")
 			return
@@ -86,6 +98,20 @@ func (p *program) relay(signal syscall.Signal) {
 	}
 	if isWarning(signal) {
 		signal = cmp.Or(p.CheckpointSignal, signal)
+		p.warning, p.told = signal, map[int]bool{}
 	}
 	p.process.Signal(signal)
+}
+
+// warnOrphans passes on the warning that a wrapper script has died of, and reports whether any process is left. It
+// spares their own children, such as data loaders, which the signal would kill in the middle of a checkpoint.
+func (p *program) warnOrphans() bool {
+	orphans := p.process.Orphans()
+	for _, pid := range orphans {
+		if !p.told[pid] {
+			p.told[pid] = true
+			_ = syscall.Kill(pid, p.warning)
+		}
+	}
+	return len(orphans) > 0
 }
