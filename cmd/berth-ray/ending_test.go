@@ -108,3 +108,13 @@ func TestTheCheckpointSignalOutlivesWrappers(t *testing.T) {
 		done`).Wait().OK().Says("saved USR1", "USR1 gave 138", "saved TERM", "TERM gave 138")
 	awaitClean(t, cluster, alice)
 }
+
+func TestAStoppedProgramIsWokenToSave(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	alice.Write("saver", slowSaver)
+	alice.Submit(small+"-N1", withoutRay(alice)+`
+		berth-ray run -- ./saver asleep TERM &
+		read -r pid <ready; kill -STOP $pid; berth-ray stop`).Wait().OK().Says("saved asleep").Omits("killing the program")
+	awaitClean(t, cluster, alice)
+}

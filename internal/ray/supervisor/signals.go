@@ -83,6 +83,7 @@ func (p *program) keepTime() {
 func (p *program) terminate() {
 	if !p.terminated {
 		p.relay(syscall.SIGTERM)
+		p.process.Signal(syscall.SIGCONT) // Ctrl-Z may have stopped it
 	}
 }
 
