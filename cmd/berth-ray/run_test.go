@@ -37,7 +37,8 @@ func TestAProgramBehavesAsIfItRanAlone(t *testing.T) {
 	alice.Write("plain", "echo no shebang")
 	job := alice.Submit(small+"-N1", `
 		export SLURM_RESTART_COUNT=2 # as in a job that a requeued one submitted
-		berth-ray start --no-dashboard
+		RAY_AUTH_MODE=token berth-ray start --no-dashboard
+		RAY_AUTH_TOKEN=stale http_proxy=proxy berth-ray run -- bash -c 'echo "$RAY_AUTH_MODE ${RAY_AUTH_TOKEN-alone}, ${no_proxy##*,}"'
 		printf 'first\nsecond\n' >input
 		{ berth-ray run -- bash -c 'read -r line; echo "it read $line"'; read -r line; echo "the script read $line"; } <input
 		berth-ray run --dump never -- bash -c 'echo out; echo err >&2; exit 7' >out 2>err; echo "code $? $(cat out)/$(cat err)"
@@ -54,7 +55,7 @@ func TestAProgramBehavesAsIfItRanAlone(t *testing.T) {
 		read -r <ready; kill -USR1 $!; sleep 0.5; kill -TERM $!; wait $!; echo "terminated $?"
 		berth-ray run --num-cpus 1 -- true; echo "other settings $?"
 		berth-ray run --no-dashboard --min-nodes 1 -- true; echo "same settings $?"`)
-	job.Wait().OK().Says("it read first", "the script read second", "code 7 out/err", "binary survives",
+	job.Wait().OK().Says("token alone, n0", "it read first", "the script read second", "code 7 out/err", "binary survives",
 		"<><ab><$HOME><--job><377>", "broken pipe 141", "killed 137", "nonesuch: command not found\nmissing 127",
 		"not executable 126", "no shebang", "children left: 0", "got USR1", "terminated 9",
 		"with another --num-cpus", "other settings 2", "same settings 0")

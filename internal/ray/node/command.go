@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/resources"
 	"github.com/berth-hpc/berth/internal/scratch"
 )
@@ -86,15 +85,14 @@ func labelList(labels resources.Labels) string {
 	return strings.Join(pairs, ",")
 }
 
-// programEnv is for Ray's processes and the user's program alike.
-func (n *node) programEnv(head netip.AddrPort, hosts []string) []string {
-	tokenPath := ""
-	if n.ray.hasTokens() {
-		tokenPath = filepath.Join(n.lease.Path, scratch.TokenFile)
+// programEnv is for Ray's processes and the user's program alike. Parts of Ray ignore --temp-dir.
+func (n *node) programEnv() []string { return append(slices.Clone(n.env), "RAY_TMPDIR="+n.lease.Path) }
+
+func (n *node) tokenPath() string {
+	if !n.ray.hasTokens() {
+		return ""
 	}
-	env := ray.Access(n.env, head, tokenPath, hosts).Apply(n.env)
-	// Parts of Ray ignore --temp-dir.
-	return append(env, "RAY_TMPDIR="+n.lease.Path)
+	return filepath.Join(n.lease.Path, scratch.TokenFile)
 }
 
 // daemonEnv adds what only Ray's own processes need. The user's values win over the first group.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berth-hpc/berth/internal/proc"
+	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/scratch"
 )
 
@@ -42,29 +43,29 @@ type daemon struct {
 	vital map[int]string
 }
 
-func (n *node) startDaemon(order Order) (*daemon, []string, error) {
+func (n *node) startDaemon(order Order) (*daemon, error) {
 	d := &daemon{attempt: order.Attempt, logSizes: n.logSizes(), joined: make(chan struct{}), logged: make(chan struct{})}
 	var err error
 	if d.ports, d.lock, err = takePorts(candidates(ephemeralRange(), n.instance, order.Attempt-1)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if n.Head {
 		order.Head = netip.AddrPortFrom(n.Address, d.ports.Of(GCS))
 	}
-	env := append(n.programEnv(order.Head, order.Hosts), n.dashboardEnv(d.ports)...)
+	env := append(ray.Access(n.env, order.Head, n.tokenPath(), order.Hosts).Apply(n.programEnv()), n.dashboardEnv(d.ports)...)
 	spec := proc.Spec{Argv: slices.Concat(n.ray.argv, n.startArguments(d.ports, order.Head)), Env: daemonEnv(env, d.ports), Dir: n.Dir}
 	if n.skipsDashboardWait() {
 		spec.Env, d.hush = append(spec.Env, skipDashboardWait), true
 	}
 	if err := d.start(spec, filepath.Join(n.lease.Path, scratch.StartLog)); err != nil {
 		d.lock.Close()
-		return nil, nil, err
+		return nil, err
 	}
 	if n.skipsDashboardWait() && n.Share.CPUs < dashboardProcesses {
 		go d.deferLateParts()
 	}
 	n.describe(d.ports, spec.Argv)
-	return d, env, nil
+	return d, nil
 }
 
 func (d *daemon) start(spec proc.Spec, logPath string) error {

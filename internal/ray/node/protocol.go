@@ -98,10 +98,12 @@ type Prepared struct {
 // Launched tells how to reach a head.
 type Launched struct {
 	Ports Ports
-	// ProgramEnv is what a program needs to run beside the head's raylet.
-	ProgramEnv ray.EnvChange
-	HasToken   bool
-	Staged     stage.Copy
+	// ProgramEnv is what --setup and the node have made of the environment.
+	ProgramEnv   ray.EnvChange
+	DashboardEnv []string
+	// TokenPath is on the head. It is empty if this Ray has no tokens.
+	TokenPath string
+	Staged    stage.Copy
 }
 
 // A Death is the end of Ray on a node, other than by order.

@@ -136,14 +136,15 @@ func (n *node) readOrders(orders chan<- Order) {
 
 func (n *node) start(order Order) {
 	n.stopDaemon(0)
-	d, env, err := n.startDaemon(order)
+	d, err := n.startDaemon(order)
 	if err != nil {
 		n.send(Event{Attempt: order.Attempt, Died: &Death{Description: exit.Describe(err)}})
 		return
 	}
 	if n.daemon = d; n.Head {
 		d.awaitListening(n.call, n.Address)
-		n.send(Event{Attempt: order.Attempt, Launched: &Launched{d.ports, ray.Difference(n.callerEnv, env), n.ray.hasTokens(), n.staged}})
+		change := ray.Difference(n.callerEnv, n.programEnv())
+		n.send(Event{Attempt: order.Attempt, Launched: &Launched{d.ports, change, n.dashboardEnv(d.ports), n.tokenPath(), n.staged}})
 	}
 }
 

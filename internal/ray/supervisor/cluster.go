@@ -192,7 +192,7 @@ func (c *cluster) describe() ray.Cluster {
 	if !c.settings.NoDashboard {
 		described.DashboardPort = c.head.Ports.Of(node.Dashboard)
 	}
-	if c.head.HasToken {
+	if c.head.TokenPath != "" {
 		described.Token, described.TokenPath = c.token, c.tokenPath()
 	}
 	for _, m := range c.members {

@@ -99,8 +99,10 @@ func (p *program) awaitCluster() error {
 }
 
 func (p *program) execute() error {
+	described := p.describe()
 	p.mutex.Lock()
 	env := p.head.ProgramEnv.Apply(p.call.Env(p.Caller))
+	env = append(ray.Access(env, described.Address, p.head.TokenPath, described.Hosts()).Apply(env), p.head.DashboardEnv...)
 	p.programs++
 	p.mutex.Unlock()
 	defer func() {

@@ -120,7 +120,7 @@ func (c *cluster) announce() {
 		head.prepared.Version, time.Since(c.since).Seconds(), text.Count(up, "node"), head.Name,
 		text.Count(int(total[resources.CPU]), "CPU"), text.Count(int(total[resources.GPU]), "GPU"),
 		humanize.IBytes(uint64(total[resources.Memory])), humanize.IBytes(uint64(total[resources.ObjectStore])))
-	if !c.head.HasToken {
+	if c.head.TokenPath == "" {
 		c.log.tellf("warning: this Ray has no token, so any user of the cluster can run code in it")
 	}
 }
