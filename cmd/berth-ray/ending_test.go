@@ -118,3 +118,20 @@ func TestAStoppedProgramIsWokenToSave(t *testing.T) {
 		read -r pid <ready; kill -STOP $pid; berth-ray stop`).Wait().OK().Says("saved asleep").Omits("killing the program")
 	awaitClean(t, cluster, alice)
 }
+
+func TestUnsyncedResultsAreKeptUnlessTheProgramIsKnownToHaveFinished(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	alice.Write("tune", `#!/bin/bash
+		results=$(dirname /tmp/berth-*/token)/ray/session_1/artifacts/driver_artifacts; mkdir -p $results; echo $1 >$results/result`)
+	alice.Write("saver", slowSaver)
+	alice.Submit(small+"-N1", withoutRay(alice)+`
+		berth-ray run -- ./tune finished
+		berth-ray run -- bash -c './tune abandoned; exec ./saver it TERM' &
+		read -r <ready; kill -KILL $!; while [ -e /tmp/berth-*.lease ]; do sleep 0.05; done
+		berth-ray start; ./tune outside; berth-ray stop`).Wait().OK()
+	if kept := alice.Run("cat berth-*-files/*/driver_artifacts/result | sort").Stdout; kept != "abandoned\noutside\n" {
+		t.Errorf("kept %q", kept)
+	}
+	awaitClean(t, cluster, alice)
+}

@@ -74,7 +74,7 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 		err = reported(p.log, err)
 	}
 	p.saveDump(err)
-	p.leave(err == nil && !p.warned)
+	p.leave(err == nil && !p.warned && !p.terminated)
 	p.requeueIfWarned()
 	return err
 }

@@ -103,7 +103,7 @@ func (s *supervisor) start(call *agent.Call, wish ray.Wish) (remote.None, error)
 	if err != nil {
 		return false, err
 	}
-	defer u.leave(true)
+	defer u.leave(false) // programs outside "run" may use it, and nobody knows how those end
 	if err := u.awaitUp(call); err != nil {
 		return false, reported(log, err)
 	}
