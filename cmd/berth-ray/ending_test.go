@@ -1,6 +1,7 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/berth-hpc/berth/internal/testcluster"
@@ -106,6 +107,22 @@ func TestTheCheckpointSignalOutlivesWrappers(t *testing.T) {
 			berth-ray run --checkpoint-signal USR1 -- bash -c "bash -c './saver $signal USR1; true'; true" &
 			read -r <ready; kill -$signal $!; wait $!; echo "$signal gave $?"
 		done`).Wait().OK().Says("saved USR1", "USR1 gave 138", "saved TERM", "TERM gave 138")
+	awaitClean(t, cluster, alice)
+}
+
+func TestARequeueWaitsForTheOtherProgramsCheckpoints(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	alice.Write("saver", slowSaver)
+	job := alice.Submit(small+"-N1", withoutRay(alice)+`
+		berth-ray run --checkpoint-signal USR1 -- ./saver slowly USR1 &
+		read -r <ready; berth-ray run --requeue -- bash -c 'echo working; exec sleep infinity'`).Await("working")
+	alice.Run("scancel --signal=USR1 " + job.ID).OK()
+	if before, _, _ := strings.Cut(job.Await("requeuing").Log(), "requeuing"); !strings.Contains(before, "saved slowly") {
+		t.Errorf("requeued before the other program had saved:\n%s", job.Log())
+	}
+	cluster.Eventually("the job to be pending", func() bool { return alice.Run("squeue -ho %T -j "+job.ID).Stdout == "PENDING\n" })
+	alice.Run("scancel " + job.ID).OK()
 	awaitClean(t, cluster, alice)
 }
 

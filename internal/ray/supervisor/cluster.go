@@ -47,14 +47,17 @@ type cluster struct {
 	failureDumps atomic.Int32
 
 	// mutex guards what follows. Only the cluster's goroutine changes members and head, so it reads them freely.
-	mutex     sync.Mutex
-	users     int
-	programs  int
-	standing  bool
-	succeeded bool
-	members   []*member
-	head      node.Launched
-	instance  int
+	mutex    sync.Mutex
+	users    int
+	programs int
+	// savers counts the programs that were started to checkpoint, and saverEnded follows each one's end.
+	savers     int
+	saverEnded *sync.Cond
+	standing   bool
+	succeeded  bool
+	members    []*member
+	head       node.Launched
+	instance   int
 }
 
 func newCluster(a *agent.Agent, wish ray.Wish) (*cluster, error) {
@@ -74,6 +77,7 @@ func newCluster(a *agent.Agent, wish ray.Wish) (*cluster, error) {
 		up:  make(chan struct{}), unused: make(chan struct{}), stopped: make(chan struct{}),
 		events: make(chan event), tasks: make(chan func()),
 	}
+	c.saverEnded = sync.NewCond(&c.mutex)
 	c.over, c.fail = context.WithCancelCause(context.Background())
 	return c, nil
 }

@@ -58,7 +58,7 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	if p.user, err = s.use(call, request.Wish, p.log); err != nil {
 		return reported(p.log, err)
 	}
-	wasUp := isClosed(p.up)
+	wasUp, saved := isClosed(p.up), p.holdRequeue()
 	err = p.measured(func() error {
 		if err := p.awaitCluster(); err != nil {
 			return err
@@ -70,6 +70,7 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 		}
 		return p.execute()
 	})
+	saved()
 	if err != nil {
 		err = reported(p.log, err)
 	}
