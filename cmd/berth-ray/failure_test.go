@@ -40,6 +40,7 @@ func TestAFailedStartNamesTheNodeAndTheCause(t *testing.T) {
 	alice.Run(run+"--setup 'echo no such module; false' -- true").Exits(125).Says("n[01-02]: --setup failed", "| no such module")
 	alice.Run("BERTH_STATE_DIR=/proc/state " + run + "-- true").Exits(125).Says("cannot write to the state folder /proc/state")
 	alice.Run(run+"--temp-dir /proc/temp -- true").Exits(125).Says("/proc/temp", "--temp-dir")
+	alice.Run(run + "--spill-dir '$NO_DISK/tmp' -- true").Exits(125).Says("n[01-02]: --spill-dir: $NO_DISK is not set")
 	alice.Run(run+"--iface ib7 -- true").Exits(125).Says("n[01-02]", "ib7")
 	alice.Run(run + "--num-gpus 1 -- true").Exits(2).Says("asks for 1 of GPU")
 	alice.Run(run + "--object-store-memory 2G -- true").Exits(2).Says("too little memory for tasks")

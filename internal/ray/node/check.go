@@ -194,7 +194,7 @@ func (s setting) checkGPUs(ctx context.Context, offered int64) Finding {
 
 func (s setting) checkStorage() []Finding {
 	const leastTemp = 256 << 20
-	temp := volumeAt(nearestExisting(cmp.Or(s.expand(s.TempDir), "/tmp")))
+	temp := volumeAt(nearestExisting(cmp.Or(s.TempDir, "/tmp")))
 	findings := []Finding{judge("temp folder", temp.free >= leastTemp, Failed, temp.String(), "name a roomier folder with --temp-dir")}
 	base, err := s.spillBase()
 	if err != nil {

@@ -80,10 +80,10 @@ func bestForSpilling(volumes []volume) (volume, bool) {
 
 func (s setting) spillBase() (string, error) {
 	if s.SpillDir != "" {
-		return s.expand(s.SpillDir), nil
+		return s.SpillDir, nil
 	}
 	var volumes []volume
-	for _, dir := range []string{s.expand(s.TempDir), proc.Getenv(s.env, "TMPDIR"), "/tmp", "/var/tmp", s.Dir, proc.Getenv(s.env, "HOME")} {
+	for _, dir := range []string{s.TempDir, proc.Getenv(s.env, "TMPDIR"), "/tmp", "/var/tmp", s.Dir, proc.Getenv(s.env, "HOME")} {
 		v := volumeAt(dir)
 		if len(volumes) >= 4 { // the user's own folders are a last resort, however much room they have
 			v.kind = min(v.kind, shared)
@@ -97,13 +97,19 @@ func (s setting) spillBase() (string, error) {
 	return best.dir, nil
 }
 
-// expand gives a folder's $VARIABLES this node's values, since sites name their local disks that way.
-func (s setting) expand(dir string) string {
-	dir = os.Expand(dir, func(name string) string { return proc.Getenv(s.env, name) })
+// expand gives a flag's $VARIABLES this node's values, since sites name their local disks that way.
+func (s setting) expand(flag, dir string) (_ string, err error) {
+	dir = os.Expand(dir, func(name string) string {
+		value := proc.Getenv(s.env, name)
+		if value == "" {
+			err = fmt.Errorf("--%s: $%s is not set", flag, name)
+		}
+		return value
+	})
 	if dir == "" || filepath.IsAbs(dir) {
-		return dir
+		return dir, err
 	}
-	return filepath.Join(s.Dir, dir)
+	return filepath.Join(s.Dir, dir), err
 }
 
 // SweepSpills removes what killed clusters have spilled to this node's usual disks.
@@ -141,7 +147,7 @@ func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 		SaveTo: filepath.Join(s.lastingDir(), fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name+"-"+a.ClusterID),
 	}
 	if s.TempDir != "" {
-		folder.Target = filepath.Join(s.expand(s.TempDir), own)
+		folder.Target = filepath.Join(s.TempDir, own)
 	}
 	lease, err := scratch.Acquire(folder)
 	if err != nil {

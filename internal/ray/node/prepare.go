@@ -36,7 +36,7 @@ func resolve(call *agent.Call, part Part) (resources.Resolved, error) {
 	return s.resolved, err
 }
 
-// settle works out the node's environment and address.
+// settle works out the node's environment, folders and address.
 func settle(call *agent.Call, part Part) (s setting, err error) {
 	s = setting{Part: part, callerEnv: call.Env(part.Caller)}
 	if s.Settings, err = part.Given.Settings(); err != nil {
@@ -47,6 +47,12 @@ func settle(call *agent.Call, part Part) (s setting, err error) {
 		if s.env, err = s.runSetup(call); err != nil {
 			return s, err
 		}
+	}
+	if s.TempDir, err = s.expand("temp-dir", s.TempDir); err != nil {
+		return s, err
+	}
+	if s.SpillDir, err = s.expand("spill-dir", s.SpillDir); err != nil {
+		return s, err
 	}
 	s.env = resources.CoherentMasks(s.env, resources.HasAMDGPUs())
 	if s.Iface != "" {

@@ -9,7 +9,7 @@ import (
 func (n *node) stage(a Assignment) (release func(), err error) {
 	n.staged, release, err = stage.Prepare(n.call, stage.Request{
 		Caller: remote.Caller{Env: n.env, Dir: n.Dir}, Program: a.Argv, Peers: a.Peers,
-		Folder: n.expand(n.TempDir), Memory: n.Share.MemoryBytes,
+		Folder: n.TempDir, Memory: n.Share.MemoryBytes,
 	})
 	if err != nil {
 		return nil, err
