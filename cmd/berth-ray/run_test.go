@@ -49,6 +49,7 @@ func TestAProgramBehavesAsIfItRanAlone(t *testing.T) {
 		berth-ray run -- nonesuch; echo "missing $?"
 		berth-ray run -- ./input; echo "not executable $?"
 		berth-ray run -- ./plain
+		berth-ray run -- bash -c 'cat $0 >&5' <(echo substituted) 5>fifth; echo "$(cat fifth) file"
 		berth-ray run -- bash -c 'setsid sleep 1234 & sleep 1234 & exit'; echo "children left: $(pgrep -cf 'sleep 1234')"
 		mkfifo ready
 		berth-ray run -- bash -c 'trap "echo got USR1" USR1; trap "exit 9" TERM; echo >ready; while :; do sleep 0.05; done' &
@@ -57,7 +58,7 @@ func TestAProgramBehavesAsIfItRanAlone(t *testing.T) {
 		berth-ray run --no-dashboard --min-nodes 1 -- true; echo "same settings $?"`)
 	job.Wait().OK().Says("token alone, n0", "it read first", "the script read second", "code 7 out/err", "binary survives",
 		"<><ab><$HOME><--job><377>", "broken pipe 141", "killed 137", "nonesuch: command not found\nmissing 127",
-		"not executable 126", "no shebang", "children left: 0", "got USR1", "terminated 9",
+		"not executable 126", "no shebang", "substituted file", "children left: 0", "got USR1", "terminated 9",
 		"with another --num-cpus", "other settings 2", "same settings 0")
 	awaitClean(t, cluster, alice)
 }

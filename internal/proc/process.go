@@ -27,6 +27,8 @@ type Spec struct {
 	Env                   []string
 	Dir                   string
 	Stdin, Stdout, Stderr *os.File
+	// Extra are the descriptors from 3 on. A nil one is closed.
+	Extra []*os.File
 	// Terminal makes Stdin the controlling terminal.
 	Terminal bool
 }
@@ -65,6 +67,7 @@ func Start(spec Spec) (*Process, error) {
 		}
 		attributes.Files = append(attributes.Files, file)
 	}
+	attributes.Files = append(attributes.Files, spec.Extra...)
 
 	started.Lock()
 	defer started.Unlock()

@@ -1,4 +1,5 @@
-// Package stdio hands a process's stdin, stdout and stderr to another process of the same user on the same machine.
+// Package stdio hands a process's stdin, stdout, stderr and other inherited files, such as those of a shell's <(...),
+// to another process of the same user on the same machine.
 package stdio
 
 import (
@@ -13,7 +14,8 @@ import (
 )
 
 const (
-	count    = 3
+	// limit is the most that one message can carry. Descriptors from there on stay behind.
+	limit    = 253
 	takeTime = 5 * time.Second
 )
 
@@ -24,6 +26,7 @@ func Offer(ctx context.Context) (name string, withdraw func(), err error) {
 	if err != nil {
 		return "", nil, err
 	}
+	descriptors, numbers := inherited()
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -31,7 +34,7 @@ func Offer(ctx context.Context) (name string, withdraw func(), err error) {
 				return
 			}
 			if taker := conn.(*net.UnixConn); isSameUser(taker) {
-				_, _, _ = taker.WriteMsgUnix([]byte{0}, unix.UnixRights(unix.Stdin, unix.Stdout, unix.Stderr), nil)
+				_, _, _ = taker.WriteMsgUnix(numbers, unix.UnixRights(descriptors...), nil)
 			}
 			conn.Close()
 		}
@@ -39,7 +42,18 @@ func Offer(ctx context.Context) (name string, withdraw func(), err error) {
 	return name, func() { listener.Close() }, nil
 }
 
-// Take returns the three files that are offered under a name. It fails at once on another machine.
+// inherited lists the descriptors that a child would get. Go marks all of its own close-on-exec.
+func inherited() (descriptors []int, numbers []byte) {
+	for fd := range limit {
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 {
+			descriptors, numbers = append(descriptors, fd), append(numbers, byte(fd))
+		}
+	}
+	return descriptors, numbers
+}
+
+// Take returns the files that are offered under a name, each at the index of its descriptor, with nil between.
+// It fails at once on another machine.
 func Take(ctx context.Context, name string) ([]*os.File, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", name)
 	if err != nil {
@@ -51,8 +65,8 @@ func Take(ctx context.Context, name string) ([]*os.File, error) {
 		return nil, os.ErrPermission
 	}
 	_ = giver.SetDeadline(time.Now().Add(takeTime))
-	control := make([]byte, unix.CmsgSpace(count*4))
-	_, length, _, _, err := giver.ReadMsgUnix(make([]byte, 1), control)
+	numbers, control := make([]byte, limit), make([]byte, unix.CmsgSpace(limit*4))
+	count, length, _, _, err := giver.ReadMsgUnix(numbers, control)
 	if err != nil {
 		return nil, err
 	}
@@ -60,12 +74,12 @@ func Take(ctx context.Context, name string) ([]*os.File, error) {
 	if messages, _ := unix.ParseSocketControlMessage(control[:length]); len(messages) == 1 {
 		descriptors, _ = unix.ParseUnixRights(&messages[0])
 	}
-	if len(descriptors) != count {
+	if len(descriptors) != count || count <= unix.Stderr {
 		return nil, errors.New("no files came over the socket")
 	}
-	files := make([]*os.File, count)
+	files := make([]*os.File, numbers[count-1]+1)
 	for i, descriptor := range descriptors {
-		files[i] = os.NewFile(uintptr(descriptor), "client")
+		files[numbers[i]] = os.NewFile(uintptr(descriptor), "client")
 	}
 	return files, nil
 }

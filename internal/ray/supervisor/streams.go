@@ -40,7 +40,7 @@ func takeStreams(call *agent.Call, request ray.RunRequest) *streams {
 
 func (s *streams) start(spec proc.Spec) (*proc.Process, error) {
 	if s.files != nil {
-		spec.Stdin, spec.Stdout, spec.Stderr = s.files[0], s.files[1], s.files[2]
+		spec.Stdin, spec.Stdout, spec.Stderr, spec.Extra = s.files[0], s.files[1], s.files[2], s.files[3:]
 		return proc.Start(spec)
 	}
 	var err error
@@ -53,7 +53,7 @@ func (s *streams) start(spec proc.Spec) (*proc.Process, error) {
 // outliveReaders is for "berth-ray run ... | tee log". The scheduler kills tee along with the client, and the
 // program's first line about saving would break the pipe. Its last words go to the job's log instead.
 func (s *streams) outliveReaders(openLog func() (*os.File, error)) {
-	for i := 1; i < len(s.files); i++ {
+	for i := 1; i < min(len(s.files), 3); i++ {
 		if info, err := s.files[i].Stat(); err != nil || info.Mode().Type() != os.ModeNamedPipe {
 			continue
 		}
