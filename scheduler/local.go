@@ -7,7 +7,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,7 +19,11 @@ import (
 // id, so that the commands of one shell or script share a job, and it is over when that leader is.
 type Local struct{}
 
-const localGrace = 30 * time.Second
+const (
+	localGrace = 30 * time.Second
+	// localJobVariable keeps what a job launches in the job, although it gets a session of its own.
+	localJobVariable = "BERTH_LOCAL_JOB"
+)
 
 var errNoQueue = fmt.Errorf("%w: the local scheduler has no queue", ErrRejected)
 
@@ -41,11 +47,22 @@ func (Local) NodeName() string {
 	return name
 }
 
-// NodeEnv returns the caller's environment, which already belongs to this machine.
-func (Local) NodeEnv(caller, _ []string) []string { return caller }
+// NodeEnv adds the job to the caller's environment, which already belongs to this machine.
+func (Local) NodeEnv(caller, task []string) []string {
+	env := slices.Clone(caller)
+	for _, variable := range task {
+		if strings.HasPrefix(variable, localJobVariable+"=") {
+			env = append(env, variable)
+		}
+	}
+	return env
+}
 
-// Current describes this process's session.
+// Current describes this process's session, or the job that launched it.
 func (l Local) Current() (Job, error) {
+	if session, err := strconv.Atoi(os.Getenv(localJobVariable)); err == nil && session > 0 {
+		return l.job(JobID(strconv.Itoa(session))), nil
+	}
 	session, err := unix.Getsid(0)
 	if err != nil {
 		return Job{}, fmt.Errorf("find this process's session: %w", err)
@@ -98,8 +115,10 @@ func (l Local) Status(_ context.Context, runs []Run) (map[Run]Status, error) {
 }
 
 // Launch starts the task as a child process.
-func (Local) Launch(_ context.Context, _ Job, task Task) (Step, error) {
-	return StartStep(exec.Command(task.Argv[0], task.Argv[1:]...)) //nolint:noctx // a step outlives its caller
+func (Local) Launch(_ context.Context, job Job, task Task) (Step, error) {
+	command := exec.Command(task.Argv[0], task.Argv[1:]...) //nolint:noctx // a step outlives its caller
+	command.Env = append(os.Environ(), localJobVariable+"="+string(job.Job))
+	return StartStep(command)
 }
 
 // CheckOptions always refuses.

@@ -101,3 +101,8 @@ print("worker of", on("n02", lambda: os.environ["SLURM_JOB_ID"]))`
 	}
 	awaitClean(t, cluster, alice, bob)
 }
+
+func TestALocalProgramIsInsideItsJob(t *testing.T) {
+	alice := testcluster.Use(t).User("alice")
+	alice.Run(withoutRay(alice) + "BERTH_SCHEDULER=local berth-ray run -- berth-ray run -- berth-ray status").OK().Says("running 2 programs")
+}
