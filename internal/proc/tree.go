@@ -154,3 +154,13 @@ func end(grace context.Context, match func(procfs.ProcStat) bool) {
 		alive = remaining(syscall.SIGKILL)
 	}
 }
+
+// KillStrays kills what Start began with this NAME=VALUE in its environment, for when its starter has been killed.
+func KillStrays(variable string) {
+	all, _ := procfs.AllProcs()
+	for _, process := range all {
+		if env, _ := process.Environ(); slices.Contains(env, variable) && Getenv(env, MarkVariable) != "" && process.PID != os.Getpid() {
+			_ = syscall.Kill(process.PID, syscall.SIGKILL)
+		}
+	}
+}

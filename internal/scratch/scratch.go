@@ -5,6 +5,7 @@
 package scratch
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/scheduler"
 )
 
@@ -49,6 +51,9 @@ type Folder struct {
 	// SaveTo receives the user's files.
 	SaveTo string `json:"save_to"`
 }
+
+// Variable is in the environment of Ray and its programs, because parts of Ray ignore --temp-dir.
+func (f Folder) Variable() string { return "RAY_TMPDIR=" + f.Path }
 
 // A Lease keeps a folder from being cleaned up.
 type Lease struct {
@@ -172,8 +177,14 @@ func List() []Folder {
 
 // Sweep cleans up this user's folders that no agent holds.
 func Sweep() {
-	// A folder that cannot be saved now is tried again by the next agent.
-	eachLease(unix.LOCK_EX|unix.LOCK_NB, func(lease *Lease) { _, _ = lease.Release(false) })
+	local, _ := scheduler.Local{}.Cluster(context.Background())
+	eachLease(unix.LOCK_EX|unix.LOCK_NB, func(lease *Lease) {
+		// A real scheduler ends a killed agent's processes itself, and there a job that they submitted has the variable too.
+		if lease.Run.Cluster == local {
+			proc.KillStrays(lease.Variable())
+		}
+		_, _ = lease.Release(false) // a folder that cannot be saved now is tried again by the next agent
+	})
 }
 
 func eachLease(how int, visit func(*Lease)) {

@@ -85,8 +85,8 @@ func labelList(labels resources.Labels) string {
 	return strings.Join(pairs, ",")
 }
 
-// programEnv is for Ray's processes and the user's program alike. Parts of Ray ignore --temp-dir.
-func (n *node) programEnv() []string { return append(slices.Clone(n.env), "RAY_TMPDIR="+n.lease.Path) }
+// programEnv is for Ray's processes and the user's program alike.
+func (n *node) programEnv() []string { return append(slices.Clone(n.env), n.lease.Variable()) }
 
 func (n *node) tokenPath() string {
 	if !n.ray.hasTokens() {
