@@ -10,6 +10,9 @@ import (
 	"github.com/berth-hpc/berth/internal/testcluster"
 )
 
+// name is the allocation that the helpers look at.
+const name = "dev"
+
 // A user is alice, who must leave nothing behind.
 type user struct {
 	*testcluster.User
@@ -47,7 +50,7 @@ type listed struct {
 }
 
 // find returns the zero value if there is no such allocation.
-func (u user) find(name string) listed {
+func (u user) find() listed {
 	u.t.Helper()
 	var all []listed
 	if err := json.Unmarshal([]byte(u.Run("berth-alloc list --json").OK().Stdout), &all); err != nil {
@@ -60,11 +63,11 @@ func (u user) find(name string) listed {
 }
 
 // awaitNodes waits until commands reach exactly these nodes, and the allocation has no others.
-func (u user) awaitNodes(name string, nodes ...string) listed {
+func (u user) awaitNodes(nodes ...string) listed {
 	u.t.Helper()
 	var found listed
 	u.cluster.Eventually(name+" to have "+strings.Join(nodes, ","), func() bool {
-		found = u.find(name)
+		found = u.find()
 		ready := u.Run("ls ~/.local/state/berth/jobs | grep -c ,alloc," + name + ",ready,").Stdout
 		return slices.Equal(slices.Sorted(slices.Values(found.Nodes)), nodes) && found.Idle != nil &&
 			strings.TrimSpace(ready) == strconv.Itoa(len(found.Jobs)-found.PendingJobs)
@@ -72,7 +75,7 @@ func (u user) awaitNodes(name string, nodes ...string) listed {
 	return found
 }
 
-func (u user) reaches(name string, nodes ...string) {
+func (u user) reaches(nodes ...string) {
 	u.t.Helper()
 	output := u.Run("berth-nodes exec --job " + name + " -- hostname | grep -o '[^ ]*$' | sort; exit ${PIPESTATUS[0]}").OK().Stdout
 	if got := strings.Fields(output); !slices.Equal(got, nodes) {
@@ -83,7 +86,7 @@ func (u user) reaches(name string, nodes ...string) {
 func (u user) queue() []string { return strings.Fields(u.Run("squeue --me -ho %A").OK().Stdout) }
 
 // down also checks that nothing is left.
-func (u user) down(name string) {
+func (u user) down() {
 	u.t.Helper()
 	u.Run("berth-alloc down " + name).OK()
 	if queue := u.queue(); len(queue) > 0 {

@@ -6,10 +6,10 @@ import (
 )
 
 // awaitIdle waits until a node has been idle for so many seconds.
-func (u user) awaitIdle(name, node string, seconds int) {
+func (u user) awaitIdle(node string, seconds int) {
 	u.t.Helper()
 	u.cluster.Eventually(node+" to be idle", func() bool {
-		for _, job := range u.find(name).Jobs {
+		for _, job := range u.find().Jobs {
 			for _, found := range job.Nodes {
 				if found.Name == node && found.Idle >= seconds {
 					return true
@@ -23,7 +23,7 @@ func (u user) awaitIdle(name, node string, seconds int) {
 func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 	alice := newUser(t)
 	alice.Run("berth-alloc up dev --max-nodes 4").OK()
-	jobs := alice.awaitNodes("dev", "n01", "n02", "n03", "n04").Jobs
+	jobs := alice.awaitNodes("n01", "n02", "n03", "n04").Jobs
 	// A quiet command, a computation that no command waits for, and a step of the user's own.
 	alice.Write("quiet", "#!/bin/sh\ntouch began-$1; until [ -e rest-$1 ]; do sleep 0.5; done")
 	alice.Write("spin", "#!/bin/sh\ntouch began-spin; until [ -e rest-spin ]; do :; done")
@@ -33,34 +33,34 @@ func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 		srun --jobid ` + jobs[3].ID + ` --overlap ./quiet step &
 		until [ -e began-command -a -e began-spin -a -e began-step ]; do sleep 0.1; done`).OK()
 	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
-	alice.awaitIdle("dev", "n01", 7)
-	if nodes := alice.find("dev").Nodes; len(nodes) != 4 {
+	alice.awaitIdle("n01", 7)
+	if nodes := alice.find().Nodes; len(nodes) != 4 {
 		t.Fatalf("only %v are left", nodes)
 	}
 
 	alice.Write("rest-spin", "")
 	alice.Write("rest-step", "")
-	alice.awaitNodes("dev", "n01", jobs[1].Nodes[0].Name)
+	alice.awaitNodes("n01", jobs[1].Nodes[0].Name)
 	// The head is the last to go.
 	alice.Run("berth-alloc up dev --max-nodes 2 --end-when-idle").OK()
-	alice.awaitIdle("dev", "n01", 6)
+	alice.awaitIdle("n01", 6)
 	alice.Write("rest-command", "")
 	alice.cluster.Eventually("the allocation to end", func() bool { return len(alice.queue()) == 0 })
 	alice.Run("cat ~/.local/state/berth/allocations/*,dev/*.log").OK().Says("gave back")
-	alice.down("dev")
+	alice.down()
 }
 
 func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
 	alice := newUser(t)
 	alice.Run("berth-alloc up dev --min-nodes 2 --max-nodes 4 -- --no-requeue").OK()
-	alice.awaitNodes("dev", "n01", "n02", "n03", "n04")
+	alice.awaitNodes("n01", "n02", "n03", "n04")
 	noticed := func(node string) {
 		alice.cluster.On("login", "scontrol update NodeName="+node+" State=DOWN Reason=crashed").OK()
 	}
 	answers := func(nodes ...string) {
 		t.Helper()
 		alice.cluster.Eventually("commands to succeed again", func() bool { return alice.Run("berth-nodes exec --job dev -- true").Code == 0 })
-		alice.reaches("dev", nodes...)
+		alice.reaches(nodes...)
 	}
 
 	alice.cluster.Crash("n02")
@@ -73,9 +73,9 @@ func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
 	noticed("n01")
 	answers("n03", "n04")
 	// The next job has taken over.
-	head := alice.find("dev").Head
+	head := alice.find().Head
 	alice.Run("berth-alloc up dev --min-nodes 1 --max-nodes 2 --idle-timeout 1").OK()
-	alice.awaitNodes("dev", head)
+	alice.awaitNodes(head)
 	if !slices.Contains([]string{"n03", "n04"}, head) {
 		t.Errorf("the head is %q", head)
 	}
@@ -90,9 +90,9 @@ func TestTheFirstAgentIsReplacedWhileAnotherNodeWorks(t *testing.T) {
 	alice.cluster.Eventually("new agents", func() bool {
 		return alice.Run("grep -c holding ~/.local/state/berth/allocations/*,dev/*.log").Stdout == "2\n"
 	})
-	alice.reaches("dev", "n01", "n02")
+	alice.reaches("n01", "n02")
 	alice.Run("touch rest; timeout 60 sh -c 'until [ -e ended ]; do sleep 0.1; done; sleep 0.5'").OK()
-	alice.down("dev")
+	alice.down()
 }
 
 func TestAgentsStartRightAfterTheControllerRestarts(t *testing.T) {
@@ -101,10 +101,10 @@ func TestAgentsStartRightAfterTheControllerRestarts(t *testing.T) {
 	plain := alice.Submit("-N2 --mem=300M", "echo running; exec sleep infinity").Await("running")
 	alice.cluster.RestartController(0)
 	alice.Run("berth-nodes exec --job " + plain.ID + " -- true").OK()
-	alice.reaches("dev", "n01", "n02")
+	alice.reaches("n01", "n02")
 	alice.cancel(plain)
 	plain.Wait()
-	alice.down("dev")
+	alice.down()
 }
 
 const actor = `
@@ -121,7 +121,7 @@ func TestRayGetsTheNodesThatArriveAndKeepsThoseThatWork(t *testing.T) {
 	alice := newUser(t)
 	late := alice.fill("n[03-04]")
 	alice.Run("berth-alloc up dev --max-nodes 3 -- --mem=2500M").OK()
-	alice.awaitNodes("dev", "n01", "n02")
+	alice.awaitNodes("n01", "n02")
 	alice.Run("berth-ray start --job dev --no-dashboard").OK().Says("2 nodes (head n01)")
 	alice.cancel(late)
 	alice.cluster.Eventually("the third node to join Ray", func() bool {
@@ -132,8 +132,8 @@ func TestRayGetsTheNodesThatArriveAndKeepsThoseThatWork(t *testing.T) {
 
 	// Ray's own daemons are no load, and an actor is work even while it rests.
 	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
-	alice.awaitNodes("dev", "n01", "n02")
-	alice.awaitIdle("dev", "n01", 6)
+	alice.awaitNodes("n01", "n02")
+	alice.awaitIdle("n01", 6)
 	alice.Run("berth-ray status --job dev | grep -c '^n0.* up '").OK().Says("2\n")
-	alice.down("dev")
+	alice.down()
 }

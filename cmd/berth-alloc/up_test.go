@@ -11,7 +11,7 @@ func TestAnAllocationGrowsShrinksAndGoesDownAlone(t *testing.T) {
 	alice := newUser(t)
 	namesake := alice.Submit("-J dev --comment=dev", "echo running; exec sleep infinity").Await("running")
 	alice.Run("berth-alloc up dev --min-nodes 2 -- --time 10 --gpus-per-node=1").OK().Says("dev has 2 nodes")
-	first := alice.find("dev")
+	first := alice.find()
 	if first.State != "up" || len(first.Jobs) != 1 || first.TimeLeft == nil || *first.TimeLeft > 600 || *first.TimeLeft < 300 {
 		t.Fatalf("listed %+v", first)
 	}
@@ -22,17 +22,17 @@ func TestAnAllocationGrowsShrinksAndGoesDownAlone(t *testing.T) {
 
 	// Small jobs would all fit on one node.
 	alice.Run("berth-alloc up dev --min-nodes 2 --max-nodes 4").OK()
-	alice.awaitNodes("dev", "n01", "n02", "n03", "n04")
-	alice.reaches("dev", "n01", "n02", "n03", "n04")
+	alice.awaitNodes("n01", "n02", "n03", "n04")
+	alice.reaches("n01", "n02", "n03", "n04")
 	alice.Run("berth-alloc list").OK().Says("dev   up     4      2-4      n[01-04]")
 	alice.Write("data/file", "pushed")
 	alice.Run(`berth-nodes push --job dev data /tmp/ && berth-nodes exec --job dev -- sh -c 'echo $(cat /tmp/data/file) $CUDA_VISIBLE_DEVICES; rm -r /tmp/data' |
 		grep -c 'pushed [01]'`).OK().Says("4\n")
 
 	alice.Run("berth-alloc up dev --max-nodes 1").OK().Says("dev has 1 node: " + first.Head)
-	alice.reaches("dev", first.Head)
+	alice.reaches(first.Head)
 	alice.Run("berth-alloc up dev --min-nodes 3").OK().Says("for 2 nodes", "dev has 3 nodes")
-	if now := alice.find("dev"); now.Head != first.Head || now.Jobs[0].ID != first.Jobs[0].ID || len(now.Nodes) != 3 {
+	if now := alice.find(); now.Head != first.Head || now.Jobs[0].ID != first.Jobs[0].ID || len(now.Nodes) != 3 {
 		t.Errorf("listed %+v after %+v", now, first)
 	}
 
@@ -44,7 +44,7 @@ func TestAnAllocationGrowsShrinksAndGoesDownAlone(t *testing.T) {
 	alice.cancel(namesake)
 	namesake.Wait()
 	alice.Run("berth-nodes exec --job dev -- true").Exits(2).Says("neither a job id nor an allocation")
-	alice.down("dev")
+	alice.down()
 }
 
 func TestBadRequestsChangeNothing(t *testing.T) {
@@ -79,7 +79,7 @@ func TestBadRequestsChangeNothing(t *testing.T) {
 	// Each node has its own /tmp.
 	alice.Run("BERTH_STATE_DIR=/tmp/unshared berth-alloc up dev; code=$?; rm -r /tmp/unshared; exit $code").Exits(1).Says("lost a job", "share")
 	alice.Run("ls ~/.local/state/berth/allocations").Omits("dev")
-	alice.down("dev")
+	alice.down()
 }
 
 func TestAProfileHoldsANodeType(t *testing.T) {
@@ -87,9 +87,9 @@ func TestAProfileHoldsANodeType(t *testing.T) {
 	alice.Write("config/berth/config.toml", "\ufeff[cluster.gpu]\r\nsbatch_arg = [\"--gpus-per-node=2\", \"-x\", \"n01\"]\r\nidle-timeout = \"1h\"\r\n")
 	alice.Run("XDG_CONFIG_HOME=$PWD/config berth-alloc up dev --cluster gpu --max-nodes 2 --json -- --export=NONE").OK().
 		Says(`"idle_timeout_seconds": 3600`)
-	alice.awaitNodes("dev", "n02", "n03")
+	alice.awaitNodes("n02", "n03")
 	alice.Run("berth-nodes exec --job dev -- printenv CUDA_VISIBLE_DEVICES | grep -c 0,1").OK().Says("2\n")
-	alice.down("dev")
+	alice.down()
 }
 
 func TestAFullQueue(t *testing.T) {
@@ -112,14 +112,14 @@ func TestAFullQueue(t *testing.T) {
 
 	alice.cancel(front)
 	alice.Run("berth-alloc up dev").OK().Says("dev has 2 nodes")
-	alice.cluster.Eventually("two jobs to wait", func() bool { return alice.find("dev").PendingJobs == 2 })
-	alice.reaches("dev", "n01", "n02")
+	alice.cluster.Eventually("two jobs to wait", func() bool { return alice.find().PendingJobs == 2 })
+	alice.reaches("n01", "n02")
 	alice.cancel(back)
-	head := alice.awaitNodes("dev", "n01", "n02", "n03", "n04").Jobs[0].ID
+	head := alice.awaitNodes("n01", "n02", "n03", "n04").Jobs[0].ID
 
 	alice.Run("scancel " + head).OK()
 	alice.cluster.Eventually("the others to end with the head", func() bool { return len(alice.queue()) == 0 })
-	alice.down("dev")
+	alice.down()
 }
 
 func TestSeveralUpsAtOnceMakeOneAllocation(t *testing.T) {
@@ -128,7 +128,7 @@ func TestSeveralUpsAtOnceMakeOneAllocation(t *testing.T) {
 	if queue := alice.queue(); len(queue) != 1 {
 		t.Errorf("the queue has %v", queue)
 	}
-	alice.down("dev")
+	alice.down()
 
 	// With no lock, and an sbatch slow enough that each command sees an empty queue.
 	alice.Write("slow/sbatch", "#!/bin/sh\nsleep 1; exec /usr/bin/sbatch \"$@\"")
@@ -136,8 +136,8 @@ func TestSeveralUpsAtOnceMakeOneAllocation(t *testing.T) {
 		for i in 1 2 3; do PATH=$PWD/slow:$PATH berth-alloc up dev --min-nodes 2 & pids+=($!); done
 		for pid in ${pids[@]}; do wait $pid || exit; done`).OK()
 	alice.cluster.Eventually("one job to be left", func() bool { return len(alice.queue()) == 1 })
-	alice.reaches("dev", "n01", "n02")
-	alice.down("dev")
+	alice.reaches("n01", "n02")
+	alice.down()
 }
 
 func TestAKilledUpLeavesNothingThatCannotBeFound(t *testing.T) {
@@ -145,11 +145,11 @@ func TestAKilledUpLeavesNothingThatCannotBeFound(t *testing.T) {
 	// The job is queued, and berth-alloc never learns its id.
 	alice.Write("fatal/sbatch", "#!/bin/sh\n/usr/bin/sbatch \"$@\" >/dev/null; kill -KILL $PPID")
 	alice.Run("PATH=$PWD/fatal:$PATH berth-alloc up dev; exit").Exits(137)
-	alice.awaitNodes("dev", "n01")
-	alice.down("dev")
+	alice.awaitNodes("n01")
+	alice.down()
 	for _, delay := range []float64{0.01, 0.03, 0.1, 0.3} {
 		alice.Run(fmt.Sprintf("timeout -s KILL %v berth-alloc up dev --max-nodes 3; true", delay))
-		alice.down("dev")
+		alice.down()
 	}
 }
 
@@ -165,5 +165,5 @@ func TestDownSaysWhatItCouldNotEnd(t *testing.T) {
 	alice.Run("PATH=$PWD/denied:$PATH berth-alloc down dev").Exits(1).Says(running, "permission denied")
 	alice.Run("PATH=$PWD/silent:$PATH berth-alloc down dev").Exits(75).Says("job " + job + " still runs on n01")
 	alice.Run("PATH=$PWD/silent:$PATH berth-nodes exec --job dev -- true").OK()
-	alice.down("dev")
+	alice.down()
 }

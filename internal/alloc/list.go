@@ -146,12 +146,21 @@ func (s summary) row() []string {
 	}
 	waits := "-"
 	if len(pending) > 0 {
-		waits = fmt.Sprintf("%s (%s)", strings.Join(pending, ","), s.Jobs[len(started)].Reason)
+		waits = fmt.Sprintf("%s (%s)", someOf(pending), s.Jobs[len(started)].Reason)
 	}
 	return []string{
 		s.Name, s.State, fmt.Sprint(len(s.Nodes)), bounds, cmp.Or(hostlist.Fold(s.Nodes), "-"),
-		cmp.Or(strings.Join(started, ","), "-"), span(s.TimeLeft), span(s.Idle), waits,
+		cmp.Or(someOf(started), "-"), span(s.TimeLeft), span(s.Idle), waits,
 	}
+}
+
+// someOf keeps a large allocation's row short.
+func someOf(ids []string) string {
+	const shown = 3
+	if len(ids) <= shown+1 {
+		return strings.Join(ids, ",")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(ids[:shown], ","), len(ids)-shown)
 }
 
 func span(seconds *int) string {

@@ -92,7 +92,8 @@ func (s *soak) partition() (time.Duration, func()) {
 	s.cluster.On(node, `nft 'add table inet cut
 		add chain inet cut in { type filter hook input priority 0; }; add rule inet cut in iifname != lo drop
 		add chain inet cut out { type filter hook output priority 0; }; add rule inet cut out oifname != lo drop'`).OK()
-	return lasts, func() { s.cluster.On(node, "nft delete table inet cut") }
+	// SIGHUP has slurmd register again. Otherwise the jobs that ended meanwhile stay COMPLETING for minutes.
+	return lasts, func() { s.cluster.On(node, "nft delete table inet cut && kill -HUP $(cat /run/slurmd.pid)") }
 }
 
 func (s *soak) restartController() (time.Duration, func()) {
