@@ -34,7 +34,7 @@ func (n *node) startArguments(ports Ports, head netip.AddrPort) []string {
 		fmt.Sprint("--dashboard-agent-listen-port=", ports.Of(n.jobAgentPort())),
 		fmt.Sprint("--metrics-export-port=", ports.Of(metricsExport)),
 	}
-	if !n.ray.atLeast(2, 52) { // these two came later than the oldest releases that people still run
+	if !n.ray.atLeast(release{2, 52}) { // these two came later than the oldest releases that people still run
 		args = slices.DeleteFunc(args, func(arg string) bool {
 			return strings.HasPrefix(arg, "--object-spilling-directory=") || strings.HasPrefix(arg, "--labels=")
 		})
@@ -54,7 +54,7 @@ func (n *node) startArguments(ports Ports, head netip.AddrPort) []string {
 }
 
 // closesJobAgent is for the releases whose job agent runs any user's code, token or not.
-func (n *node) closesJobAgent() bool { return !n.ray.atLeast(2, 54) && !n.InsecureNoAuth }
+func (n *node) closesJobAgent() bool { return !n.ray.atLeast(release{2, 54}) && !n.InsecureNoAuth }
 
 const closedJobAgent = "before 2.54 Ray's job agent ignores the token, so berth keeps it closed and 'ray job submit' does not work; " +
 	"upgrade Ray, or pass --insecure-no-auth"

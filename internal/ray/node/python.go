@@ -95,10 +95,13 @@ func installedVersion(script string) string {
 	return version
 }
 
-func (i installation) hasTokens() bool { return i.atLeast(2, 52) }
+func (i installation) hasTokens() bool { return i.atLeast(release{2, 52}) }
 
-func (i installation) atLeast(major, minor int) bool {
-	var own [2]int
+// A release is a major and a minor version.
+type release [2]int
+
+func (i installation) atLeast(wanted release) bool {
+	var own release
 	_, _ = fmt.Sscanf(i.version, "%d.%d", &own[0], &own[1])
-	return slices.Compare(own[:], []int{major, minor}) >= 0
+	return slices.Compare(own[:], wanted[:]) >= 0
 }
