@@ -157,7 +157,7 @@ func TestTheNextLocalCommandEndsWhatAKilledAgentLeft(t *testing.T) {
 	cluster := testcluster.Use(t)
 	alice := cluster.User("alice")
 	alice.Run(withoutRay(alice) + `export BERTH_SCHEDULER=local
-		berth-ray run -- bash -c 'sleep 4321 &>/dev/null & kill -KILL $PPID'; echo "exit $?"
+		berth-ray run -- bash -c 'unset BERTH_PROCESS; sleep 4321 &>/dev/null & kill -KILL $PPID'; echo "exit $?"
 		berth-ray run -- true`).OK().Says("exit 125")
 	cluster.Eventually("the program's child to end", func() bool { return alice.Run("pgrep -xf 'sleep 4321'").Code == 1 })
 }

@@ -155,11 +155,12 @@ func end(grace context.Context, match func(procfs.ProcStat) bool) {
 	}
 }
 
-// KillStrays kills what Start began with this NAME=VALUE in its environment, for when its starter has been killed.
+// KillStrays kills the processes with this NAME=VALUE in their environment, for when their starter has been killed.
+// It cannot go by the mark, which Ray's processes overwrite with their titles.
 func KillStrays(variable string) {
 	all, _ := procfs.AllProcs()
 	for _, process := range all {
-		if env, _ := process.Environ(); slices.Contains(env, variable) && Getenv(env, MarkVariable) != "" && process.PID != os.Getpid() {
+		if env, _ := process.Environ(); slices.Contains(env, variable) && process.PID != os.Getpid() {
 			_ = syscall.Kill(process.PID, syscall.SIGKILL)
 		}
 	}
