@@ -53,6 +53,11 @@ func TestAFailedStartNamesTheNodeAndTheCause(t *testing.T) {
 	alice.Run("PATH=$PWD/old:$PATH "+run+"-- true").Exits(125).Says("Ray 2.39.0 has no tokens", "--insecure-no-auth")
 	alice.Write("stuck/ray", "#!/bin/sh\n[ $1 = start ] && exec sleep infinity\necho 'ray, version 2.54.0'")
 	alice.Run("PATH=$PWD/stuck:$PATH " + run + "--start-timeout 1 -- true").Exits(125).Says("did not start on n[01-02] within 1s")
+	cluster.On("n02", "mount -t tmpfs -o size=64k,mode=1777 small /mnt").OK()
+	defer cluster.On("n02", "umount /mnt")
+	alice.Write("mute/ray", "#!/bin/sh\n[ $1$SLURMD_NODENAME = startn02 ] && exit 1\nexec stuck/ray $1")
+	alice.Run("PATH=$PWD/mute:$PATH "+run+`--setup 'D=/tmp; [ $SLURMD_NODENAME = n01 ] || D=/mnt; export D' --temp-dir '$D' -- true`).
+		Exits(125).Says("n02: the disk of /tmp/berth-", "is full", "--temp-dir")
 	alice.Write("broken/ray/__init__.py", "import no_such_package")
 	alice.Run(run+`--setup '[ $SLURMD_NODENAME = n01 ] || export PYTHONPATH=$PWD/broken' -- true`).Exits(125).
 		Says("n02: a Python package is missing", "No module named 'no_such_package'")

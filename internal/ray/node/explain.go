@@ -20,6 +20,7 @@ const (
 	tailBytes     = 64 << 10
 	linesShown    = 8
 	maxLineLength = 400
+	fullDisk      = 1 << 20
 	// recentKill is how long after the kernel killed something a death is put down to that.
 	recentKill = 10 * time.Second
 )
@@ -40,12 +41,14 @@ func (n *node) explain(d *daemon, how string) *Death {
 	}
 	cause, shown := diagnose.Lines(slices.Concat(own, others))
 	err := errors.New(how + quote(last(slices.Concat(errorLines(others), last(meaningful(own))))))
-	switch {
+	switch temp := volumeAt(n.lease.Path); {
 	case time.Since(n.kills.last) < recentKill:
 		return &Death{Description: exit.Describe(exit.Hint(
 			fmt.Errorf("the job ran out of memory%s: %w", n.kills.limit(), err), "ask for more memory"))}
 	case len(shown) > 0:
 		err = exit.Hint(fmt.Errorf("%s (%s)%s", cause.Name, how, quote(last(shown))), "%s", cause.Fix)
+	case temp.kind != unusable && temp.free < fullDisk: // then the logs cannot say so
+		err = exit.Hint(fmt.Errorf("the disk of %s is full: %w", temp.dir, err), "choose another with --temp-dir")
 	}
 	return &Death{exit.Describe(err), cause.Transient}
 }

@@ -151,7 +151,7 @@ func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 	}
 	lease, err := scratch.Acquire(folder)
 	if err != nil {
-		return nil, exit.Hint(err, "choose other folders with --temp-dir and --spill-dir")
+		return nil, exit.Hint(err, "choose other folders with --temp-dir and --spill-dir; /tmp must still take a link and a small file")
 	}
 	// Another agent of this cluster may be on the node, and have made both.
 	if err = os.Symlink(lease.SpillDir, filepath.Join(lease.Path, spillLink)); err == nil {
