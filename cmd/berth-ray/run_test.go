@@ -106,3 +106,10 @@ func TestALocalProgramIsInsideItsJob(t *testing.T) {
 	alice := testcluster.Use(t).User("alice")
 	alice.Run(withoutRay(alice) + "BERTH_SCHEDULER=local berth-ray run -- berth-ray run -- berth-ray status").OK().Says("running 2 programs")
 }
+
+func TestCtrlCEndsTheScriptToo(t *testing.T) {
+	alice := testcluster.Use(t).User("alice")
+	alice.Write("sweep", "#!/bin/bash\nberth-ray run -- bash -c 'echo >ready; exec sleep 100'\necho the script went on")
+	alice.Run(withoutRay(alice) + `set -m; BERTH_SCHEDULER=local ./sweep & read -r <ready; kill -INT -- -$!; wait $!; echo "exit $?"`).
+		Says("exit 130").Omits("went on")
+}

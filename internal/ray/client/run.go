@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -66,11 +67,13 @@ func runRequest(c *cli.Context) (request ray.RunRequest, err error) {
 }
 
 // Run runs the user's program on the job's cluster, and returns its exit code.
-func Run(c *cli.Context) error {
+func Run(c *cli.Context) (err error) {
 	request, err := runRequest(c)
 	if err != nil {
 		return err
 	}
+	screen := openScreen()
+	defer dieIfInterrupted(&err, screen.interactive)()
 	// A signal that the caller ignores, as nohup does, stays ignored.
 	signals := make(chan os.Signal, len(remote.Relayed))
 	signal.Notify(signals, slices.DeleteFunc(slices.Clone(remote.Relayed), signal.Ignored)...)
@@ -81,7 +84,6 @@ func Run(c *cli.Context) error {
 	defer nodes.Close()
 	head := nodes.Nodes[0]
 
-	screen := openScreen()
 	defer screen.restore()
 	if request.Terminal = screen.size(); request.Terminal == nil {
 		var withdraw func()
@@ -112,6 +114,23 @@ func Run(c *cli.Context) error {
 		return fmt.Errorf("lost the head, %s: its agent stopped answering", head.Name)
 	}
 	return err
+}
+
+// dieIfInterrupted returns a function that ends this process by SIGINT if Ctrl-C has ended the run. A shell takes
+// a mere exit code of 130 to mean that the key was handled, and would go on with its loop or script.
+func dieIfInterrupted(outcome *error, interactive bool) func() {
+	if signal.Ignored(syscall.SIGINT) {
+		return func() {}
+	}
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, syscall.SIGINT)
+	return func() {
+		if exit.CodeOf(*outcome, exit.Internal) == exit.SignalBase+exit.Code(syscall.SIGINT) && (interactive || len(interrupts) > 0) {
+			signal.Reset(syscall.SIGINT)
+			_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+			time.Sleep(time.Second) // another thread may be the one to take it
+		}
+	}
 }
 
 func openUnlessSignalled(c *cli.Context, w *ray.Wish, signals <-chan os.Signal) (*fleet.Fleet, error) {
