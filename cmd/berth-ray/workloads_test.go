@@ -97,7 +97,7 @@ print(len(list_nodes()), "nodes;", sys.stdin.read(), ray.get_runtime_context().g
 	page := alice.Run("timeout 120 chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run " +
 		"--disable-background-networking --disable-component-update --disable-sync --user-data-dir=$PWD/browser " +
 		"--virtual-time-budget=5000 --window-size=1400,700 --screenshot=page.png --dump-dom '" + link[0] + "#/cluster' 2>/dev/null")
-	page.OK().Says("10.77.1.3", "ALIVE").Omits("Authentication Required")
+	page.OK().Says("berth/node: n02", "ALIVE").Omits("Authentication Required")
 	bob.Run("curl -s -w %{http_code} '" + link[0] + "'").Says("403")
 
 	alice.Run("berth-ray stop" + job).OK()
