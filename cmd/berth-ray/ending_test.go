@@ -72,6 +72,7 @@ func TestTheNextCommandCleansUpAfterKilledAgents(t *testing.T) {
 	if model := alice.Run("cat berth-" + job.ID + "-files/n01-*/today/search/working_dirs/trial/model").Stdout; model != "precious\n" {
 		t.Errorf("the trial's file holds %q", model)
 	}
+	once(t, job.Log(), "temp folder to "+alice.Dir+"/berth-"+job.ID+"-files/n01-")
 	awaitClean(t, cluster, alice)
 }
 

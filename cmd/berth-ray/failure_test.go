@@ -106,7 +106,7 @@ try:
 except ray.exceptions.RayError:
     print("working", flush=True)
 time.sleep(1000)`)
-	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+"--dump never --max-worker-restarts 1 -- python hog.py")
+	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+"--max-worker-restarts 1 -- python hog.py")
 	job.Await("working").Await("n02: out of memory: the kernel killed a process (the job's limit on this node is 1.5 GiB)")
 	cluster.On("n03", "pkill -KILL -x raylet").OK()
 	job.Await("n03: restarting its worker (1 of 1)").Await("n03 joined the Ray cluster")
@@ -114,8 +114,23 @@ time.sleep(1000)`)
 	job.Await("going on with 2 nodes, without n03: Ray's raylet ended")
 	alice.Run("berth-ray status --job " + job.ID).OK().Says("gone")
 	cluster.On("n01", "pkill -KILL -x gcs_server").OK()
-	job.Wait().Exits(125).Says("lost the head, n01: Ray's gcs_server ended")
+	job.Wait().Exits(125).Says("lost the head, n01: Ray's gcs_server ended").Omits("an error in the program")
 	awaitClean(t, cluster, alice)
+}
+
+func TestARestartThatHangsHasADeadline(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	// On the worker, the first start ends at once and the second says nothing.
+	alice.Write("flaky/ray", `#!/bin/sh
+[ "$1" = start ] || { echo 'ray, version 2.54.0'; exit; }
+[ "$SLURMD_NODENAME" = n02 ] && [ -e started ] && exec sleep infinity
+echo 'Ray runtime started.'
+[ "$SLURMD_NODENAME" = n01 ] && exec sleep infinity
+until [ -e started ]; do sleep 0.1; done`)
+	alice.Submit(small+"-w n01,n02", "PATH=$PWD/flaky:$PATH "+quick+
+		"--dump never --start-timeout 4 --max-worker-restarts 1 --min-nodes 2 -- sh -c 'touch started; sleep 100'").
+		Wait().Exits(125).Says("lost n02", "Ray did not start within 4s")
 }
 
 func TestCrashedNodesEndTheRunBelowMinNodes(t *testing.T) {

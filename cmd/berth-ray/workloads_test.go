@@ -49,7 +49,9 @@ print("same:", on("n02", whereabouts) == whereabouts(), whereabouts()[2])`)
 	job := sleeper(alice, small+"-w n01,n02")
 	run := "export PATH=$PATH:" + extras + "; " + quick + "--job " + job.ID
 	alice.Run(run + " -- uv run --offline --no-sync which.py").OK().Says("same: True None")
-	alice.Run(run + " -- .venv/bin/python which.py").OK().Says("same: True None")
+	alice.Write("second", ".venv/bin/python which.py && "+quick+"-- .venv/bin/python -V && "+quick+"-- python -V")
+	once(t, alice.Run(run+` -- .venv/bin/python -c 'import os; os.system("sh second")'`).OK().Says("same: True None").Stderr,
+		"another Python environment")
 	alice.Run(run + ` --setup 'export PYTHONPATH=$(echo $PWD/.venv/lib/*/site-packages) APPTAINERENV_PATH=$PATH' ` +
 		`--wrap 'apptainer exec --userns --bind /usr,/opt,/etc/alternatives image' -- python which.py`).OK().Says("same: True image")
 	alice.Run("scancel " + job.ID).OK()

@@ -19,6 +19,9 @@ const autoBytes = 200 << 20
 // TimeLimit is the [Dump.Occasion] that is also a cause.
 const TimeLimit = "the job reached its time limit"
 
+// ClusterFailed begins a [Dump.Occasion] in which the program's own errors are only a consequence.
+const ClusterFailed = "the Ray cluster failed: "
+
 // A When says after which ends of a program a dump is saved.
 type When string
 

@@ -67,6 +67,8 @@ func (m manifest) summary() string {
 		p.linef("  %s: %s", place(evidence), evidence.Text)
 		p.linef("  fix: %s", cause.Fix)
 	case m.Occasion == TimeLimit:
+	case strings.HasPrefix(m.Occasion, ClusterFailed):
+		p.linef("%s: %s", heading, strings.TrimPrefix(m.Occasion, ClusterFailed))
 	case own >= 0:
 		p.linef("%s: an error in the program", heading)
 		p.linef("  %s: %s", place(logged[own]), logged[own].Text)

@@ -50,6 +50,8 @@ type Folder struct {
 	SpillDir string `json:"spill_dir,omitempty"`
 	// SaveTo receives the user's files.
 	SaveTo string `json:"save_to"`
+	// JobLog is told where they are, if it takes a sweep to save them.
+	JobLog string `json:"job_log,omitempty"`
 }
 
 // Variable is in the environment of Ray and its programs, because parts of Ray ignore --temp-dir.
@@ -183,7 +185,10 @@ func Sweep() {
 		if lease.Run.Cluster == local {
 			proc.KillStrays(lease.Variable())
 		}
-		_, _ = lease.Release(false) // a folder that cannot be saved now is tried again by the next agent
+		// A folder that cannot be saved now is tried again by the next agent.
+		if saved, _ := lease.Release(false); saved != "" {
+			lease.tellJobLog(saved)
+		}
 	})
 }
 

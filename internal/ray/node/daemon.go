@@ -33,6 +33,7 @@ const (
 type daemon struct {
 	*proc.Process
 	attempt int
+	looks   int
 	ports   Ports
 	lock    net.Listener
 	// joined is closed when Ray says so, and logged when it has no more to say.

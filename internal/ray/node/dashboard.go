@@ -31,7 +31,9 @@ func (n *node) dashboardEnv(ports Ports) []string {
 
 // skipsDashboardWait is false for "berth-ray start", whose next line may be "ray job submit", and for the
 // releases that cannot be told not to wait.
-func (n *node) skipsDashboardWait() bool { return n.Head && n.forProgram && n.ray.atLeast(release{2, 52}) }
+func (n *node) skipsDashboardWait() bool {
+	return n.Head && n.forProgram && n.ray.atLeast(release{2, 52})
+}
 
 const skipDashboardWait = "RAY_DASHBOARD_STARTUP_TIMEOUT_S=0"
 

@@ -142,7 +142,7 @@ func (s setting) makeFolders(a Assignment) (*scratch.Lease, error) {
 	}
 	go sweepSpills(spill)
 	folder := scratch.Folder{
-		Path: scratch.PathFor(a.ClusterID), Run: s.Run, SpillDir: filepath.Join(spill, own+scratch.SpillSuffix),
+		Path: scratch.PathFor(a.ClusterID), Run: s.Run, JobLog: a.JobLog, SpillDir: filepath.Join(spill, own+scratch.SpillSuffix),
 		// A restored experiment has the same paths, and must not overwrite what its last run saved.
 		SaveTo: filepath.Join(s.lastingDir(), fmt.Sprintf("berth-%s-files", s.Run.Job), s.Share.Name+"-"+a.ClusterID),
 	}

@@ -51,6 +51,7 @@ type Assignment struct {
 	Part
 	// Argv is the user's program.
 	Argv      []string
+	JobLog    string
 	ClusterID string
 	Token     string
 	// Instance suggests a block of ports.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/proc"
+	"github.com/berth-hpc/berth/internal/ray"
 )
 
 // An installation is the way to run Ray's command line on the program's own Python, which workers then inherit.
@@ -51,6 +52,15 @@ func (s setting) findRay(ctx context.Context, program []string) (installation, e
 }
 
 const installHint = `activate an environment that has "ray[default]" and that every node can see, or load one with --setup`
+
+// SamePython reports whether two programs would have had Ray started in the same way on this node.
+func SamePython(a, b ray.Wish) bool {
+	command := func(wish ray.Wish) []string {
+		argv, _ := setting{Part: Part{Caller: wish.Caller}, env: wish.Env}.rayCommand(wish.Argv)
+		return argv
+	}
+	return slices.Equal(command(a), command(b))
+}
 
 func (s setting) rayCommand(program []string) ([]string, error) {
 	if uv, ok := uvPrefix(program, s.Dir); ok {

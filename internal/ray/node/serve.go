@@ -70,7 +70,7 @@ func serve(call *agent.Call, assignment Assignment) (err error) {
 	n.stopDaemon(stopGrace)
 	saved, err := n.lease.Release(succeeded)
 	if saved != "" {
-		n.send(Event{Notice: "saved the files that trials wrote under Ray's temp folder to " + saved})
+		n.send(Event{Notice: scratch.Saved(saved)})
 	}
 	return err
 }
@@ -112,10 +112,21 @@ func (n *node) obey() (succeeded bool) {
 			n.died(fmt.Sprintf("'ray start' exited with code %d", n.daemon.Wait()))
 		case <-ticker.C:
 			n.noteKills()
-			if n.daemon != nil && n.daemon.missing() != "" {
-				n.died("Ray's " + n.daemon.missing() + " ended")
-			}
+			n.look()
 		}
+	}
+}
+
+// look finds the deaths that "ray start" does not report. It counts its calls, so that a suspended job loses no time.
+func (n *node) look() {
+	d := n.daemon
+	if d == nil {
+		return
+	}
+	if d.looks++; d.missing() != "" {
+		n.died("Ray's " + d.missing() + " ended")
+	} else if d.vital == nil && time.Duration(d.looks-1)*lookEvery > n.StartTimeout {
+		n.died(fmt.Sprint("Ray did not start within ", n.StartTimeout))
 	}
 }
 

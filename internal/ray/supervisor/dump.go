@@ -71,7 +71,8 @@ func (p *program) occasion(outcome error) string {
 	case broken != nil && exit.CodeOf(broken, exit.Internal) == exit.Usage:
 		return "" // bad input changes nothing
 	case broken != nil && isClosed(p.up):
-		failure = "the Ray cluster failed"
+		cause, _, _ := strings.Cut(broken.Error(), "\n")
+		failure = dump.ClusterFailed + cause
 	case broken != nil:
 		failure = "Ray did not start"
 	case p.process == nil, p.terminated, p.warned:

@@ -49,7 +49,9 @@ func (c *cluster) enlist(target *fleet.Node, from *loan) *member {
 	m := &member{Node: target, loan: from, hangUp: hangUp, state: ray.Starting}
 	c.mutex.Lock()
 	c.members = append(c.members, m)
-	assignment := node.Assignment{Argv: c.wish.Argv, ClusterID: c.id, Token: c.token, Instance: c.instance, Lent: from != nil}
+	assignment := node.Assignment{
+		Argv: c.wish.Argv, JobLog: c.led.Roster.Log, ClusterID: c.id, Token: c.token, Instance: c.instance, Lent: from != nil,
+	}
 	wish, head := c.wish, c.members[0]
 	c.mutex.Unlock()
 	if from != nil {

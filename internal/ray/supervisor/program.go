@@ -11,6 +11,7 @@ import (
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/internal/ray"
+	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
 )
 
@@ -57,6 +58,9 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	}
 	if p.user, err = s.use(call, request.Wish, p.log); err != nil {
 		return reported(p.log, err)
+	}
+	if p.settings.Setup+p.settings.Wrap == "" && !node.SamePython(p.wish, p.Wish) {
+		p.log.tellf("warning: this program has another Python environment than Ray's workers, which keep that of the command that started the cluster")
 	}
 	wasUp, saved := isClosed(p.up), p.holdRequeue()
 	err = p.measured(func() error {
