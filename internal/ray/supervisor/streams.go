@@ -64,6 +64,15 @@ func (s *streams) outliveReaders(openLog func() (*os.File, error)) {
 		s.readers = append(s.readers, reader)
 		s.rescue.Go(func() { s.copyOnceLost(reader, openLog) })
 	}
+	if len(s.readers) == 0 {
+		return
+	}
+	// A line that tee reads in its last instant is lost, so the program hears nothing until that has passed.
+	const killTime = 500 * time.Millisecond
+	select {
+	case <-s.call.Done():
+	case <-time.After(killTime):
+	}
 }
 
 func (s *streams) copyOnceLost(reader *os.File, openLog func() (*os.File, error)) {
