@@ -136,12 +136,15 @@ until [ -e started ]; do sleep 0.1; done`)
 func TestCrashedNodesEndTheRunBelowMinNodes(t *testing.T) {
 	cluster := testcluster.Use(t)
 	alice := cluster.User("alice")
+	// This runs once the crashed node is back: the next run sweeps what both nodes were left with.
+	t.Cleanup(func() {
+		alice.Submit(small+"-w n01,n02,n03", withoutRay(alice)+"berth-ray run -- sleep 1").Wait().OK()
+		awaitClean(t, cluster, alice)
+	})
 	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+`--dump never --min-nodes 2 -- bash -c 'echo working; sleep infinity'
 		echo "exit $?"`).Await("working")
 	cluster.Crash("n03")
 	job.Await("going on with 2 nodes, without n03: its agent stopped answering")
 	cluster.On("n02", "pkill -KILL -x berth-agent").OK()
 	job.Await("lost n02, which leaves fewer than --min-nodes 2").Await("exit 125")
-	cluster.On("n02", "rm -r /tmp/berth-* /var/tmp/berth-*").OK()
-	cluster.On("login", "rm -r "+cluster.Dir+"/disks/n03/berth-*-spill").OK()
 }
