@@ -72,19 +72,27 @@ func (g Group) Memory() (Memory, error) {
 
 // MemoryPeak is the most that the job or container has had charged, page cache included.
 func (g Group) MemoryPeak() (int64, error) {
+	return g.memoryCounter("memory.max_usage_in_bytes", "memory.peak")
+}
+
+// MemoryCharged is all that is charged now. Unlike Memory's figures, which the kernel gathers lazily, it never lags.
+func (g Group) MemoryCharged() (int64, error) {
+	return g.memoryCounter("memory.usage_in_bytes", "memory.current")
+}
+
+func (g Group) memoryCounter(name, nameInV2 string) (int64, error) {
 	p, err := g.work("memory")
 	if err != nil {
 		return 0, err
 	}
-	name := "memory.max_usage_in_bytes"
 	if p.v2 {
-		name = "memory.peak"
+		name = nameInV2
 	}
-	peak, err := readNumber(p.work, name)
+	count, err := readNumber(p.work, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = errors.New("this kernel keeps no " + name)
 	}
-	return peak, err
+	return count, err
 }
 
 // killCounts remembers v1's counts, which are kept in each task's own folder and vanish with it.

@@ -62,8 +62,15 @@ func (m *memoryMeter) look() {
 	m.high = m.high.Max(usage.Known(m.now.Used))
 	// The kernel's peak catches a spike between two looks, but counts the page cache too.
 	if peakBefore > 0 && m.peak > peakBefore {
-		m.high = m.high.Max(usage.Known(m.peak - max(before.Cache, m.now.Cache)))
+		charged, _ := m.group.MemoryCharged()
+		m.high = m.high.Max(usage.Known(spike(m.peak, charged, before, m.now)))
 	}
+}
+
+// spike is the part of a peak that cannot have been page cache. Whatever is charged and not known to be in use may
+// be cache that was written after the look, or that the kernel has yet to count.
+func spike(peak, charged int64, before, now cgroup.Memory) int64 {
+	return peak - max(before.Cache, now.Cache, charged-now.Used)
 }
 
 func (m *memoryMeter) read(u *usage.Update) {
