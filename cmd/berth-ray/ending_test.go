@@ -162,3 +162,11 @@ func TestTheNextLocalCommandEndsWhatAKilledAgentLeft(t *testing.T) {
 		berth-ray run -- true`).OK().Says("exit 125")
 	cluster.Eventually("the program's child to end", func() bool { return alice.Run("pgrep -xf 'sleep 4321'").Code == 1 })
 }
+
+func TestTheAgentsStepHasEndedWhenTheRunReturns(t *testing.T) {
+	cluster := testcluster.Use(t)
+	alice := cluster.User("alice")
+	// An srun that the script's end kills keeps the job's nodes for seconds more.
+	alice.Submit(small+"-N4", withoutRay(alice)+`berth-ray run -- true; echo "launchers: $(pgrep -cf '^srun --jobid')"`).
+		Wait().OK().Says("launchers: 0")
+}

@@ -56,6 +56,8 @@ type launch struct {
 	task  scheduler.Task
 	seed  []byte
 	steps atomic.Int32
+	// latest is the step that serves, since each further one takes over the nodes that answer.
+	latest atomic.Pointer[scheduler.Step]
 }
 
 // start returns before the agents have answered. A share that the job no longer has becomes a failed node.
@@ -103,8 +105,30 @@ func (l *launch) startStep(nodes []*Node) error {
 	// If the launcher has already ended, its messages say why.
 	_ = json.NewEncoder(step.Stdin()).Encode(remote.Greeting{ClientKey: signer(l.seed).PublicKey().Marshal()})
 	context.AfterFunc(l.life, func() { step.Stdin().Close() })
+	l.latest.Store(&step)
 	go l.follow(step, nodes)
 	return nil
+}
+
+// awaitEnd waits for the agents that have been let go, unless they are still published. If a batch script exits
+// first, Slurm kills srun and then holds the job's nodes for seconds, while the tasks try to report to it.
+func (l *launch) awaitEnd(stillPublished func() bool) {
+	const withdrawTime, stepEndTime = 50 * time.Millisecond, time.Second
+	step := l.latest.Load()
+	if step == nil {
+		return
+	}
+	endsWithin := func(limit time.Duration) bool {
+		select {
+		case <-(*step).Done():
+			return true
+		case <-time.After(limit):
+			return false
+		}
+	}
+	if !endsWithin(withdrawTime) && !stillPublished() {
+		endsWithin(stepEndTime)
+	}
 }
 
 type place struct {

@@ -196,7 +196,9 @@ func (n *Node) connect(ctx context.Context) (*ssh.Client, error) {
 		return nil, err
 	}
 	return remote.Handshake(ctx, conn, &ssh.ClientConfig{
-		User: "berth", Auth: []ssh.AuthMethod{ssh.PublicKeys(n.key)}, HostKeyCallback: ssh.FixedHostKey(hostKey),
+		// The default adds ML-KEM, which costs a tenth of a short command's time on many nodes.
+		Config: ssh.Config{KeyExchanges: []string{ssh.KeyExchangeCurve25519}},
+		User:   "berth", Auth: []ssh.AuthMethod{ssh.PublicKeys(n.key)}, HostKeyCallback: ssh.FixedHostKey(hostKey),
 	})
 }
 

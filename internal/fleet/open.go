@@ -168,7 +168,11 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	}
 	var sweeping sync.WaitGroup
 	sweeping.Go(func() { publication.Folder.Sweep(ctx, selection.Scheduler, job.Run) })
-	l.closers = append(l.closers, sweeping.Wait)
+	l.closers = append(l.closers, sweeping.Wait, func() {
+		l.awaitEnd(func() bool {
+			return len(l.Rosters) > 0 && generationOf(newest(publication.Folder, job.Cluster, job.Job)) > 0
+		})
+	})
 	if mode == Private {
 		return l.Fleet, nil
 	}
