@@ -11,7 +11,7 @@ const (
 	// pieceBytes is enough for small files to compress well together, and little to lose at a deadline.
 	pieceBytes = 1 << 20
 	chunkBytes = 128 << 10
-	level      = 2
+	level      = 1
 )
 
 // A Packer compresses files into pieces.
