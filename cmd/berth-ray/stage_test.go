@@ -65,8 +65,9 @@ func TestStagedCopiesFollowTheEnvironment(t *testing.T) {
 	c := testcluster.Use(t)
 	alice := c.User("alice")
 	forgetCopies(t, c)
+	// This Ray fails only at its start, by which time every node has finished its copy.
 	alice.Run("VENV_OPTIONS=--copies\n" + stagedVenv + `mkdir disk
-		printf '#!%s\nimport installed, os\nprint("sees", installed.VALUE, os.__file__)' $PWD/venv/bin/python >venv/bin/ray
+		printf '#!%s\nimport installed, os, sys\nprint(*["ray, version 2.54.0"] if "--version" in sys.argv else ["sees", installed.VALUE, os.__file__])' $PWD/venv/bin/python >venv/bin/ray
 		chmod +x venv/bin/ray`).OK()
 	job := alice.Submit("-N2 -w n01,n02 --mem=3G", "echo ready; sleep 600").Await("ready").ID
 	start := func(flags string) testcluster.Result {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
@@ -168,7 +169,12 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	}
 	var sweeping sync.WaitGroup
 	sweeping.Go(func() { publication.Folder.Sweep(ctx, selection.Scheduler, job.Run) })
+	launched := time.Now()
 	l.closers = append(l.closers, sweeping.Wait, func() {
+		// A quick command is seldom a script's last, and the wait would add a quarter to its time.
+		if mode == Private && time.Since(launched) < time.Second {
+			return
+		}
 		l.awaitEnd(func() bool {
 			return len(l.Rosters) > 0 && generationOf(newest(publication.Folder, job.Cluster, job.Job)) > 0
 		})
