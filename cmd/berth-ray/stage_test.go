@@ -90,8 +90,8 @@ func TestStagedCopiesFollowTheEnvironment(t *testing.T) {
 	// With no disk the copy goes to memory, which it gives back.
 	alice.Run("rm -r disk/*").OK()
 	for _, node := range []string{"n01", "n02"} {
-		c.On(node, "mount --bind /var/tmp /var/tmp && mount --bind "+c.Dir+" "+c.Dir+" && mount -o remount,bind,ro /var/tmp").OK()
-		t.Cleanup(func() { c.On(node, "umount -l "+c.Dir+" /var/tmp").OK() })
+		c.On(node, "mount -o remount,bind,ro /var/tmp").OK()
+		t.Cleanup(func() { c.On(node, "mount -o remount,bind,rw /var/tmp").OK() })
 	}
 	start("").Says("sees 3rd /tmp/berth-env-")
 	for _, node := range []string{"n01", "n02"} {
