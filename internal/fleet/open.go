@@ -171,8 +171,9 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	sweeping.Go(func() { publication.Folder.Sweep(ctx, selection.Scheduler, job.Run) })
 	launched := time.Now()
 	l.closers = append(l.closers, sweeping.Wait, func() {
-		// A quick command is seldom a script's last, and the wait would add a quarter to its time.
-		if mode == Private && time.Since(launched) < time.Second {
+		// A quick command is seldom a script's last, and the wait would add up to a quarter to its time.
+		const quick = 3 * time.Second
+		if mode == Private && time.Since(launched) < quick {
 			return
 		}
 		l.awaitEnd(func() bool {
