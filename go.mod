@@ -7,7 +7,6 @@ require (
 	github.com/NVIDIA/go-nvml v0.12.9-0
 	github.com/cpuguy83/go-md2man/v2 v2.0.7
 	github.com/creack/pty v1.1.24
-	github.com/docker/go-units v0.5.0
 	github.com/dustin/go-humanize v1.1.0
 	github.com/gdamore/tcell/v2 v2.13.10
 	github.com/go-rod/rod v0.116.2

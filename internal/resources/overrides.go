@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/docker/go-units"
+	"github.com/dustin/go-humanize"
 )
 
 // Ray's names for the resources that it treats specially.
@@ -46,8 +46,8 @@ type Overrides struct {
 func ParseQuantity(name, text string) (int64, error) {
 	amount, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
 	if err != nil && (name == Memory || name == ObjectStore) {
-		bytes, err := units.RAMInBytes(strings.TrimSpace(text))
-		if err != nil || bytes < 0 {
+		bytes, err := humanize.ParseBytes(binaryUnit(text))
+		if err != nil || strings.Contains(text, ",") { // humanize would take 1,5G for 15G
 			return 0, fmt.Errorf("%q is not a size such as 512M or 4G", text)
 		}
 		amount = float64(bytes)
@@ -65,6 +65,15 @@ func ParseQuantity(name, text string) (int64, error) {
 		return 0, fmt.Errorf("%q is less than Ray's smallest object store, 75M", text)
 	}
 	return int64(amount), nil
+}
+
+// binaryUnit spells 4G and 4GB as 4gib.
+func binaryUnit(size string) string {
+	size = strings.TrimSuffix(strings.ToLower(strings.TrimSpace(size)), "b")
+	if strings.TrimRight(size, "kmgtpe") != size {
+		size += "i"
+	}
+	return size + "b"
 }
 
 // ParseQuantities reads {"name": 2} or name=2,other=1.
