@@ -14,10 +14,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/scheduler"
 )
@@ -107,14 +107,11 @@ func (f Folder) make() error {
 
 // claimed accepts a name that already exists only if it is this user's.
 func claimed(path string, err error) error {
-	if info, statErr := os.Lstat(path); errors.Is(err, fs.ErrExist) && statErr == nil && IsOwn(info) {
+	if info, statErr := os.Lstat(path); errors.Is(err, fs.ErrExist) && statErr == nil && owner.IsUser(info) {
 		return nil
 	}
 	return err
 }
-
-// IsOwn reports whether a file is this user's.
-func IsOwn(info fs.FileInfo) bool { return int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() }
 
 // lock opens a lease of this user's. With how 0 it only reads it.
 func lock(path string, flag, how int) (*Lease, error) {
@@ -124,7 +121,7 @@ func lock(path string, flag, how int) (*Lease, error) {
 			return nil, err
 		}
 		opened, err := file.Stat()
-		if err == nil && (!IsOwn(opened) || !opened.Mode().IsRegular()) {
+		if err == nil && (!owner.IsUser(opened) || !opened.Mode().IsRegular()) {
 			err = &fs.PathError{Op: "open", Path: path, Err: fs.ErrPermission}
 		}
 		if err == nil && how != 0 {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berth-hpc/berth/internal/owner"
 )
 
 // A spill folder may be on a disk that outlasts its lease: a reboot empties /tmp, and some sites give each job a
@@ -32,7 +34,7 @@ func SweepSpills(base string) {
 		if !entry.IsDir() || !strings.HasPrefix(entry.Name(), filepath.Base(prefix)) || !strings.HasSuffix(entry.Name(), SpillSuffix) {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && IsOwn(info) {
+		if info, err := entry.Info(); err == nil && owner.IsUser(info) {
 			removeIfUnheld(filepath.Join(base, entry.Name()))
 		}
 	}

@@ -12,11 +12,11 @@ import (
 	"regexp"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/internal/transfer"
 )
 
@@ -145,7 +145,7 @@ func find(folders []string) []found {
 // has a name like a copy's, is left alone.
 func ownFolder(path string) (string, bool) {
 	info, err := os.Lstat(path)
-	if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() || !slotName().MatchString(info.Name()) {
+	if err != nil || !owner.IsUser(info) || !slotName().MatchString(info.Name()) {
 		return "", false
 	}
 	target, err := os.Readlink(path)

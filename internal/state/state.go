@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/scheduler"
 )
 
@@ -81,7 +81,7 @@ func checkOwner(path string) error {
 }
 
 func ownedByUser(path string, info fs.FileInfo) error {
-	if int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
+	if !owner.IsUser(info) {
 		return fmt.Errorf("%s belongs to another user", path)
 	}
 	return nil

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
 
 	"github.com/berth-hpc/berth/internal/cgroup"
+	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/internal/ray"
 )
 
@@ -149,7 +149,7 @@ func readProcesses() (map[int]process, error) {
 	all := map[int]process{}
 	for _, found := range listed {
 		info, err := os.Stat("/proc/" + strconv.Itoa(found.PID))
-		if err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Getuid() {
+		if err != nil || !owner.IsUser(info) {
 			continue
 		}
 		stat, err := found.Stat()

@@ -14,7 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/prometheus/procfs"
 
-	"github.com/berth-hpc/berth/internal/scratch"
+	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/internal/text"
 )
 
@@ -29,7 +29,7 @@ func ownProcesses() []process {
 	var own []process
 	all, _ := procfs.AllProcs()
 	for _, p := range all {
-		if info, err := os.Stat("/proc/" + strconv.Itoa(p.PID)); err != nil || !scratch.IsOwn(info) {
+		if info, err := os.Stat("/proc/" + strconv.Itoa(p.PID)); err != nil || !owner.IsUser(info) {
 			continue
 		}
 		if stat, err := p.Stat(); err == nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/cgroup"
 	"github.com/berth-hpc/berth/internal/dump/redact"
+	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/internal/scratch"
 )
@@ -111,7 +112,7 @@ func (n *node) findSession(own, jobs []process) {
 		temp := cmp.Or(proc.Getenv(n.env, "RAY_TMPDIR"), proc.Getenv(n.env, "TMPDIR"), "/tmp")
 		left := resolve(filepath.Join(temp, "ray", latestSession))
 		info, err := os.Stat(left)
-		if err == nil && scratch.IsOwn(info) && !info.ModTime().Before(n.JobStart) && !slices.Contains(sessionsOf(own), left) {
+		if err == nil && owner.IsUser(info) && !info.ModTime().Before(n.JobStart) && !slices.Contains(sessionsOf(own), left) {
 			n.session = left
 		}
 	}
