@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 
@@ -49,14 +50,7 @@ func runExec(c *cli.Context) error {
 		return err
 	}
 	c.Context = execute.Interruptible(c.Context)
-	ctx, cancel := fleet.WithTimeout(c)
-	defer cancel()
-	f, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return execute.Run(ctx, f.Nodes, request)
+	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error { return execute.Run(ctx, nodes, request) })
 }
 
 func execRequest(c *cli.Context) (request execute.Request, err error) {

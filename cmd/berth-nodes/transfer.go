@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 	"slices"
 
@@ -62,17 +63,12 @@ func push(c *cli.Context) error {
 	if err != nil {
 		return exit.Usage.Wrap(err)
 	}
-	f, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	ctx, cancel := fleet.WithTimeout(c)
-	defer cancel()
-	view := transfer.NewView(c, "pushed", "to", operands.Archive.Size()*int64(len(f.Nodes)))
-	view.Skipped(nil, operands.Archive.Special)
-	outcomes := operands.Plan(ctx, f.Nodes, view.Progress).To(ctx, f.Nodes)
-	return view.Finish(outcomes, operands.Archive.Missed())
+	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error {
+		view := transfer.NewView(c, "pushed", "to", operands.Archive.Size()*int64(len(nodes)))
+		view.Skipped(nil, operands.Archive.Special)
+		outcomes := operands.Plan(ctx, nodes, view.Progress).To(ctx, nodes)
+		return view.Finish(outcomes, operands.Archive.Missed())
+	})
 }
 
 func pull(c *cli.Context) error {
@@ -80,17 +76,12 @@ func pull(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	f, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	if err := os.MkdirAll(into, 0o777); err != nil {
-		return exit.Usage.Wrap(err)
-	}
-	ctx, cancel := fleet.WithTimeout(c)
-	defer cancel()
-	view := transfer.NewView(c, "pulled", "from", 0)
-	request := transfer.Pull{Sources: sources, Dir: dir, Into: into, Progress: view.Progress, Skipped: view.Skipped}
-	return view.Finish(request.From(ctx, f.Nodes), nil)
+	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error {
+		if err := os.MkdirAll(into, 0o777); err != nil {
+			return exit.Usage.Wrap(err)
+		}
+		view := transfer.NewView(c, "pulled", "from", 0)
+		request := transfer.Pull{Sources: sources, Dir: dir, Into: into, Progress: view.Progress, Skipped: view.Skipped}
+		return view.Finish(request.From(ctx, nodes), nil)
+	})
 }

@@ -34,14 +34,7 @@ func onNodes(c *cli.Context, work func(context.Context, []*fleet.Node) error) er
 	if c.Flags.IsSet("interval") && c.Duration("interval") < shortestInterval {
 		return c.Usagef("--interval must be at least %v", shortestInterval)
 	}
-	f, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	ctx, cancel := fleet.WithTimeout(c)
-	defer cancel()
-	return work(ctx, f.Nodes)
+	return fleet.OnSelected(c, work)
 }
 
 func outputFlag(usage string) urfave.Flag {

@@ -136,6 +136,19 @@ func OpenSelected(c *cli.Context, mode Mode) (*Fleet, error) {
 	return Open(c, selection, mode)
 }
 
+// OnSelected does a command's work on the nodes that its flags select, the head first, and then hangs up. It starts
+// private agents if the job has none up. The work's context applies --timeout, where the command has one.
+func OnSelected(c *cli.Context, work func(ctx context.Context, nodes []*Node) error) error {
+	f, err := OpenSelected(c, Private)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	ctx, cancel := WithTimeout(c)
+	defer cancel()
+	return work(ctx, f.Nodes)
+}
+
 // WithTimeout applies --timeout. Calls that it cuts short fail with the code [exit.Timeout].
 func WithTimeout(c *cli.Context) (context.Context, context.CancelFunc) {
 	limit := c.Duration("timeout")

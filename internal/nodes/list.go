@@ -65,14 +65,11 @@ func List(c *cli.Context, listing Listing) error {
 	if !slices.Contains(Formats, listing.Format) {
 		return c.Usagef("unknown format %q; choose from %s", listing.Format, strings.Join(Formats, ", "))
 	}
-	f, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	ctx, cancel := fleet.WithTimeout(c)
-	defer cancel()
-	outcomes := fleet.Each(ctx, f.Nodes, func(ctx context.Context, node *fleet.Node) (entry, error) {
+	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error { return list(ctx, c, nodes, listing) })
+}
+
+func list(ctx context.Context, c *cli.Context, nodes []*fleet.Node, listing Listing) error {
+	outcomes := fleet.Each(ctx, nodes, func(ctx context.Context, node *fleet.Node) (entry, error) {
 		return inspect(ctx, node, listing.Interface)
 	})
 	entries := make([]entry, len(outcomes))

@@ -12,6 +12,7 @@ import (
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
 	"github.com/berth-hpc/berth/internal/heads"
+	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/state"
@@ -54,16 +55,15 @@ func Check(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer nodes.Close()
+	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error { return check(ctx, c, nodes, w) })
+}
+
+func check(ctx context.Context, c *cli.Context, nodes []*fleet.Node, w ray.Wish) error {
 	stateRoot, err := state.Root()
 	if err != nil {
 		return err
 	}
-	registry, err := heads.Dir(c.Flags.String("registry"), nodes.Nodes[0].Run.Cluster)
+	registry, err := heads.Dir(c.Flags.String("registry"), nodes[0].Run.Cluster)
 	if registry == "" { // any other error shows again as a finding
 		return err
 	}
@@ -78,7 +78,7 @@ func Check(c *cli.Context) error {
 		defer os.Remove(probe)
 		probes[name] = probe
 	}
-	outcomes := fleet.Each(c, nodes.Nodes, func(ctx context.Context, target *fleet.Node) (i inspected, err error) {
+	outcomes := fleet.Each(ctx, nodes, func(ctx context.Context, target *fleet.Node) (i inspected, err error) {
 		part, err := node.PartOf(ctx, target, w, target.Head)
 		if err == nil {
 			i.session, err = fleet.Start(ctx, target, node.Check, node.Inspection{Part: part, Argv: w.Argv, Probes: probes}, nil)
@@ -88,7 +88,7 @@ func Check(c *cli.Context) error {
 		}
 		return i, err
 	})
-	dialPeers(c, outcomes)
+	dialPeers(ctx, outcomes)
 	for _, outcome := range outcomes {
 		if all.add(outcome.Node.Name, outcome.Value.Findings...); outcome.Err != nil {
 			all.add(outcome.Node.Name, node.Failure("node", outcome.Err, "mend that, or exclude the node from the job"))

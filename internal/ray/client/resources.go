@@ -9,6 +9,7 @@ import (
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/resources"
 	"github.com/berth-hpc/berth/slurm/hostlist"
@@ -20,12 +21,11 @@ func Resources(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes, err := fleet.OpenSelected(c, fleet.Private)
-	if err != nil {
-		return err
-	}
-	defer nodes.Close()
-	outcomes := fleet.Each(c, nodes.Nodes, func(ctx context.Context, target *fleet.Node) (resources.Resolved, error) {
+	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error { return showResources(ctx, c, nodes, w) })
+}
+
+func showResources(ctx context.Context, c *cli.Context, nodes []*fleet.Node, w ray.Wish) (err error) {
+	outcomes := fleet.Each(ctx, nodes, func(ctx context.Context, target *fleet.Node) (resources.Resolved, error) {
 		part, err := node.PartOf(ctx, target, w, target.Head)
 		if err != nil {
 			return resources.Resolved{}, err
