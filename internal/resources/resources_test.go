@@ -24,12 +24,12 @@ func worker(cpus, gpus int, memory int64) Place {
 }
 
 func TestParseQuantity(t *testing.T) {
-	for text, want := range map[string]int64{"4G": 4 << 30, "4gb": 4 << 30, "1.5GiB": 3 << 29, "512 M": 512 << 20, "1e9": 1e9, "0": 0} {
+	for text, want := range map[string]int64{"4G": 4 << 30, "4gb": 4 << 30, "1.5GiB": 3 << 29, "512 M": 512 << 20, "16k": 16 << 10, " 2Tb ": 2 << 40, "7B": 7, "1e9": 1e9, "0": 0} {
 		if got, err := ParseQuantity(Memory, text); got != want || err != nil {
 			t.Errorf("%q: got %d, %v; want %d", text, got, err, want)
 		}
 	}
-	for _, text := range []string{"", "-1", "-1G", "0.5", "NaN", "Inf", "1e15", "99999999P", "4X", "G"} {
+	for _, text := range []string{"1,5G", "4bb", "G", "20E", "", "-1", "-1G", "0.5", "NaN", "Inf", "1e15", "99999999P", "4X", "G"} {
 		if got, err := ParseQuantity(Memory, text); err == nil || !strings.Contains(err.Error(), `"`+text+`"`) {
 			t.Errorf("%q: got %d, %v; want an error that quotes it", text, got, err)
 		}
