@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -49,6 +48,7 @@ func (a App) Main() { os.Exit(int(a.Execute(os.Args[1:]))) }
 func (a App) Execute(args []string) exit.Code {
 	fallback := exit.Failed
 	var passed []string
+	args = asFlags(args)
 	if index := slices.IndexFunc(a.Commands, func(c Command) bool { return len(args) > 0 && c.Name == args[0] }); index >= 0 {
 		command := a.Commands[index]
 		if command.RunsProgram {
@@ -67,6 +67,7 @@ func (a App) Execute(args []string) exit.Code {
 }
 
 func (a App) build(passed []string) *urfave.App {
+	urfave.FlagStringer = helpLine
 	app := &urfave.App{
 		Name:                      a.Name,
 		HelpName:                  a.Name,
@@ -74,14 +75,9 @@ func (a App) build(passed []string) *urfave.App {
 		Version:                   version.String(),
 		HideHelpCommand:           true,
 		DisableSliceFlagSeparator: true,
-		OnUsageError:              usageError,
+		OnUsageError:              flagBeforeCommand,
 		ExitErrHandler:            func(*urfave.Context, error) {},
-		Action: func(c *urfave.Context) error {
-			if !c.Args().Present() {
-				return usageError(c, fmt.Errorf("no command given"), false)
-			}
-			return usageError(c, fmt.Errorf("unknown command %q", c.Args().First()), false)
-		},
+		Action:                    func(c *urfave.Context) error { return a.commandMistake(c.Args()) },
 	}
 	for _, command := range a.Commands {
 		app.Commands = append(app.Commands, command.build(passed))
@@ -103,7 +99,7 @@ func (c Command) build(passed []string) *urfave.Command {
 		Flags:           flags,
 		Hidden:          c.Hidden,
 		HideHelpCommand: true,
-		OnUsageError:    usageError,
+		OnUsageError:    c.flagMistake,
 		Action: func(parsed *urfave.Context) error {
 			ctx := &Context{Context: parsed.Context, Flags: parsed, Operands: parsed.Args().Slice(), Passed: passed}
 			if extra := slices.Concat(ctx.Operands, passed); c.Args == "" && len(extra) > 0 {
@@ -119,9 +115,9 @@ func (c Command) build(passed []string) *urfave.Command {
 				defer stop()
 			}
 			if err := ctx.applySettings(flags); err != nil {
-				return err
+				return ctx.nameOrigins(err)
 			}
-			return c.Run(ctx)
+			return ctx.nameOrigins(c.Run(ctx))
 		},
 	}
 }
@@ -131,41 +127,4 @@ func (c Command) allFlags() []urfave.Flag {
 		&urfave.StringFlag{Name: "cluster", Usage: "use the settings of profile `NAME`", DefaultText: "the scheduler's cluster"},
 		&urfave.StringFlag{Name: "scheduler", Usage: "`NAME`: slurm or local", DefaultText: "slurm where it is installed"},
 	)
-}
-
-// arrange moves flags before operands, which the flag parser needs and people do not expect, and takes off the
-// words that are passed on: those after "--", or a program and its arguments.
-func (c Command) arrange(args []string) (arranged, passed []string) {
-	takesValue := map[string]bool{}
-	for _, flag := range c.allFlags() {
-		documented, ok := flag.(urfave.DocGenerationFlag)
-		for _, name := range flag.Names() {
-			takesValue[name] = ok && documented.TakesValue()
-		}
-	}
-	arranged = []string{c.Name}
-	var operands []string
-	for i := 0; i < len(args) && passed == nil; i++ {
-		switch arg := args[i]; {
-		case arg == "--":
-			passed = args[i+1:]
-		case len(arg) > 1 && arg[0] == '-':
-			arranged = append(arranged, arg)
-			if takesValue[strings.TrimLeft(arg, "-")] {
-				if i++; i == len(args) {
-					return arranged, nil
-				}
-				arranged = append(arranged, args[i])
-			}
-		case c.RunsProgram:
-			passed = args[i:]
-		default:
-			operands = append(operands, arg)
-		}
-	}
-	return append(arranged, operands...), passed
-}
-
-func usageError(c *urfave.Context, err error, _ bool) error {
-	return exit.Hint(exit.Usage.Wrap(err), "see '%s --help'", c.Command.HelpName)
 }

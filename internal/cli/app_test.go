@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	urfave "github.com/urfave/cli/v2"
 
@@ -32,13 +34,14 @@ func execute(t *testing.T, config string, run func(*Context) error, args ...stri
 	os.Stdout, os.Stderr = output, output
 	flags := func() []urfave.Flag {
 		return []urfave.Flag{
-			&urfave.StringFlag{Name: "registry", Aliases: []string{"r"}}, &urfave.IntFlag{Name: "threads-per-core"},
-			&urfave.StringSliceFlag{Name: "srun-arg"}, JSONFlag(),
+			&urfave.StringFlag{Name: "registry", Aliases: []string{"r"}, Usage: "a `FOLDER`"}, &urfave.IntFlag{Name: "threads-per-core"},
+			&urfave.StringSliceFlag{Name: "srun-arg"}, JSONFlag(), &urfave.BoolFlag{Name: "stage-env"},
+			DurationFlag("timeout", time.Hour, "wait for `TIME`"),
 		}
 	}
 	code := App{Name: "berth", Commands: []Command{
-		{Name: "copy", Args: "FILE...", Flags: flags(), Run: run},
-		{Name: "run", Args: "PROGRAM", Flags: flags(), RunsProgram: true, Run: run},
+		{Name: "copy", Args: "FILE... [-- OPTION...]", Flags: flags(), Run: run},
+		{Name: "run", Args: "-- PROGRAM", Flags: flags(), RunsProgram: true, Run: run},
 		{Name: "list", Flags: flags(), Run: run},
 	}}.Execute(args)
 	printed, _ := os.ReadFile(output.Name())
@@ -70,16 +73,27 @@ func TestFlagsMayStandAnywhereExceptAfterAProgram(t *testing.T) {
 
 func TestBadUsageExits2AndRunsNothing(t *testing.T) {
 	for _, c := range []struct{ config, line, want string }{
-		{"", "", "no command given"},
-		{"", "lsit", `unknown command "lsit"`},
-		{"", "--nope", "-nope"},
-		{"", "run --nope", "see 'berth run --help'"},
-		{"", "copy a --registry", "needs an argument"},
+		{"", "", "no command given\nhint: choose copy, run or list"},
+		{"", "lsit", "unknown command \"lsit\"\nhint: did you mean 'berth list'?"},
+		{"", "help lsit", `unknown command "lsit"`},
+		{"", "--help lsit", `unknown command "lsit"`},
+		{"", "python train.py", "choose copy, run or list"},
+		{"", "--json list", "flags go after the command"},
+		{"", "list --srun_args x", "unknown flag --srun_args\nhint: did you mean --srun-arg?"},
+		{"", "list -x", "unknown flag -x\n"},
+		{"", "list --json=maybe", `--json: "maybe": not true or false`},
+		{"", "list --timeout 00:05:00", `--timeout: "00:05:00": not a time such as`},
+		{"", "list --nope", "see 'berth list --help'"},
+		{"", "copy --time 5", "did you mean --timeout? If not: options to pass on go after --"},
+		{"", "run --time 5", "did you mean --timeout?\n"},
+		{"", "copy a --registry", "--registry needs a value"},
 		{"", "list extra", `unexpected argument "extra"`},
-		{"", "list --threads-per-core two", `"two"`},
+		{"", "list --threads-per-core two", `--threads-per-core: "two": not a count`},
 		{"", "list --scheduler pbs", `"pbs"`},
 		{"nope = 1", "run true", `config.toml: unknown key "nope"`},
-		{"[cluster.lab]\nthreads-per-core = 'two'", "list", `[cluster.lab]: bad value "two"`},
+		{"[cluster.lab]\nthreads-per-core = 'two'", "list", `[cluster.lab]: threads-per-core: "two": not a count`},
+		{"stage-env = 'yes'", "list", `stage-env: "yes": not true or false`},
+		{"[cluster.lab]\nscheduler = 'pbs'", "list", `"pbs"`},
 	} {
 		ran := func(*Context) error { return nil }
 		if code, got := execute(t, c.config, ran, strings.Fields(c.line)...); code != exit.Usage || !strings.Contains(got, c.want) {
@@ -103,6 +117,82 @@ func TestSettingsTakeTheirTurn(t *testing.T) {
 			t.Errorf("%q: exit %d, %q; want %q", c.line, code, got, c.want)
 		}
 	}
+}
+
+func TestAProfileOutranksTheTopForTheSchedulerToo(t *testing.T) {
+	scheduler := func(c *Context) error { fmt.Print(c.Flags.String("scheduler")); return nil }
+	for line, want := range map[string]string{
+		"list": "slurm", "list --cluster laptop": "local", "list --cluster laptop --scheduler slurm": "slurm",
+	} {
+		if _, got := execute(t, "[cluster.laptop]\nscheduler = 'local'", scheduler, strings.Fields(line)...); got != want {
+			t.Errorf("%s: got %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestAnErrorSaysWhereAFlagThatWasNotTypedComesFrom(t *testing.T) {
+	refuse := func(*Context) error { return exit.Hint(exit.Partial.Errorf("--registry is bad"), "mend it") }
+	t.Setenv("BERTH_REGISTRY", "x")
+	for line, want := range map[string]string{
+		"list":      "berth: --registry is bad (--registry comes from BERTH_REGISTRY)\nhint: mend it\n",
+		"list -r y": "berth: --registry is bad\nhint: mend it\n",
+	} {
+		if code, got := execute(t, "srun-arg = ['a']", refuse, strings.Fields(line)...); code != exit.Partial || got != want {
+			t.Errorf("%s: exit %d, %q", line, code, got)
+		}
+	}
+}
+
+func TestATildeIsTheHomeWhereNoShellCouldExpandIt(t *testing.T) {
+	t.Setenv("HOME", "/home/me")
+	for _, c := range []struct{ config, line, want string }{
+		{"registry = '~/a'", "list", `"/home/me/a"`},
+		{"", "list --registry=~/a/", `"/home/me/a/"`},
+		{"", "list -r=~", `"/home/me"`},
+		{"", "list --registry ~/quoted", `"~/quoted"`},
+		{"", "list --registry=~a --srun-arg=~/a", `"~a" false ["~/a"]`},
+	} {
+		if _, got := execute(t, c.config, show, strings.Fields(c.line)...); !strings.HasPrefix(got, c.want) {
+			t.Errorf("%q %s: got %s, want %s", c.config, c.line, got, c.want)
+		}
+	}
+}
+
+func TestHelpAndVersionAreAlsoWords(t *testing.T) {
+	for line, want := range map[string]string{
+		"help": "COMMANDS:", "help copy": "wait for TIME (default: 1h)", "--help copy": "--srun-arg VALUE  ", "version": "berth version ",
+	} {
+		if code, got := execute(t, "", show, strings.Fields(line)...); code != exit.OK || !strings.Contains(got, want) {
+			t.Errorf("%s: exit %d, %q", line, code, got)
+		}
+	}
+}
+
+func FuzzDuration(f *testing.F) {
+	for _, seed := range []string{"30", "1h0m30s", "10m0.5s", "1H", "-1", "NaN"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, typed string) {
+		var first, again duration
+		if first.Set(typed) != nil || first == 0 {
+			return
+		}
+		if err := again.Set(first.String()); err != nil || again != first || first < 0 {
+			t.Errorf("%q is shown as %q, which is %d and not %d: %v", typed, &first, again, first, err)
+		}
+	})
+}
+
+func FuzzArrange(f *testing.F) {
+	f.Add("a --dir -- -j --dir=x -- b --dir", true)
+	f.Fuzz(func(t *testing.T, line string, runsProgram bool) {
+		words := strings.Split(line, " ")
+		command := Command{Name: "c", RunsProgram: runsProgram, Flags: []urfave.Flag{&urfave.StringFlag{Name: "dir"}}}
+		arranged, passed := command.arrange(words)
+		if len(arranged)-1+len(passed) > len(words) || !slices.Equal(passed, words[len(words)-len(passed):]) {
+			t.Errorf("%q became %q and %q", words, arranged, passed)
+		}
+	})
 }
 
 func TestOwnFailuresDoNotLookLikeTheProgramsCodes(t *testing.T) {

@@ -8,7 +8,6 @@ import (
 
 	urfave "github.com/urfave/cli/v2"
 
-	"github.com/berth-hpc/berth/internal/backend"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/scheduler"
@@ -22,16 +21,14 @@ type Context struct {
 	// Passed holds the words after "--", or the user's program and its arguments.
 	Passed    []string
 	Scheduler scheduler.Scheduler
-}
 
-func (c *Context) chooseScheduler() (err error) {
-	c.Scheduler, err = backend.Named(c.Flags.String("scheduler"))
-	return exit.Usage.Wrap(err)
+	// origins has the variable or file of each flag that the command line left to one.
+	origins map[string]string
 }
 
 // Usagef returns an error for a wrong command line.
 func (c *Context) Usagef(format string, args ...any) error {
-	return usageError(c.Flags, fmt.Errorf(format, args...), false)
+	return seeHelp(c.Flags, fmt.Errorf(format, args...))
 }
 
 // Logf tells the user something on stderr, under the program's name.

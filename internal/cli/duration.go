@@ -40,5 +40,9 @@ func (d *duration) String() string {
 	if *d == 0 {
 		return ""
 	}
-	return time.Duration(*d).String()
+	short := strings.Replace(time.Duration(*d).String(), "m0s", "m", 1)
+	if hours, whole := strings.CutSuffix(short, "h0m"); whole {
+		return hours + "h"
+	}
+	return short
 }

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/cpuguy83/go-md2man/v2/md2man"
-	urfave "github.com/urfave/cli/v2"
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/settings"
@@ -32,56 +31,19 @@ func (a App) visible() []Command {
 	return slices.DeleteFunc(slices.Clone(a.Commands), func(c Command) bool { return c.Hidden })
 }
 
-// An option is a flag as its help shows it.
-type option struct {
-	// spellings have their dashes. value is empty for a switch.
-	spellings            []string
-	value, usage, preset string
-	variable             string
-}
-
-func optionsOf(flags []urfave.Flag) (options []option) {
-	for _, flag := range flags {
-		documented, ok := flag.(urfave.DocGenerationFlag)
-		if visible, can := flag.(urfave.VisibleFlag); !ok || can && !visible.IsVisible() {
-			continue
-		}
-		o := option{usage: strings.ReplaceAll(documented.GetUsage(), "`", "")}
-		for _, name := range flag.Names() {
-			o.spellings = append(o.spellings, "--"[:min(len(name), 2)]+name)
-		}
-		if documented.TakesValue() {
-			o.value, o.preset = "VALUE", strings.Trim(documented.GetDefaultText(), `"`)
-			if quoted := strings.Split(documented.GetUsage(), "`"); len(quoted) > 2 {
-				o.value = quoted[1]
-			}
-		}
-		if repeats, ok := flag.(urfave.DocGenerationSliceFlag); ok && repeats.IsSliceFlag() {
-			o.usage += "; may be repeated"
-		}
-		if key := flag.Names()[0]; settings.IsKey(key) {
-			o.variable = settings.Variable(key)
-		}
-		options = append(options, o)
-	}
-	return options
-}
-
-func (o option) synopsis() string {
-	return strings.TrimSpace(strings.Join(o.spellings, ", ") + " " + o.value)
-}
-
 // prose keeps help text from being taken for Markdown.
 func prose(help string) string {
 	return strings.NewReplacer(`\`, `\\`, "*", `\*`, "<", `\<`, "|", `\|`, "[", `\[`, "`", "\\`").Replace(help)
 }
 
-// describe writes each command under a heading of this depth, and the flags that all of them have.
-func (a App) describe(heading string, list func([]option) string) string {
+func sentence(summary string) string { return strings.ToUpper(summary[:1]) + prose(summary[1:]) + "." }
+
+// describe writes a section for each command, in which list shows its flags.
+func (a App) describe(list func([]option) string) string {
 	var page strings.Builder
 	for _, c := range a.visible() {
-		fmt.Fprintf(&page, "%s %s %s\n\n%s%s.\n\n```\n%s\n```\n\n", heading, a.Name, c.Name,
-			strings.ToUpper(c.Summary[:1]), prose(c.Summary[1:]), strings.TrimSpace(a.Name+" "+c.Name+" [FLAGS] "+c.Args))
+		fmt.Fprintf(&page, "### %s %s\n\n%s\n\n```\n%s\n```\n\n", a.Name, c.Name,
+			sentence(c.Summary), strings.TrimSpace(a.Name+" "+c.Name+" [FLAGS] "+c.Args))
 		if c.Help != "" {
 			fmt.Fprintf(&page, "%s\n\n", prose(c.Help))
 		}
@@ -107,11 +69,12 @@ func flagTable(options []option) string {
 }
 
 func (a App) markdown() string {
-	return fmt.Sprintf("## %s\n\n%s%s.\n\n%s", a.Name, strings.ToUpper(a.Summary[:1]), prose(a.Summary[1:]), a.describe("###", flagTable))
+	return fmt.Sprintf("## %s\n\n%s\n\n%s", a.Name, sentence(a.Summary), a.describe(flagTable))
 }
 
 func settingsTable() string {
 	page := "## Flags of every command\n\n" + flagTable(optionsOf(Command{}.allFlags())) +
+		"A TIME is written as `90s`, `5m` or `1h30m`. A bare number is seconds.\n\n" +
 		"## Settings\n\n| Key | Variable | In a file |\n|---|---|---|\n"
 	for _, key := range settings.Keys() {
 		page += fmt.Sprintf("| `%s` | `%s` | %s |\n", key, settings.Variable(key), settings.Shape(key))
@@ -121,10 +84,7 @@ func settingsTable() string {
 
 func flagList(options []option) (list string) {
 	for _, o := range options {
-		list += fmt.Sprintf("**%s**\n: %s", prose(o.synopsis()), prose(o.usage))
-		if o.preset != "" {
-			list += " (default: " + prose(o.preset) + ")"
-		}
+		list += fmt.Sprintf("**%s**\n: %s", prose(o.synopsis()), prose(o.meaning()))
 		if o.variable != "" {
 			list += " (setting: " + o.variable + ")"
 		}
@@ -144,7 +104,9 @@ func (a App) man() string {
 
 %s# FLAGS OF EVERY COMMAND
 
-%s# SETTINGS
+%sA TIME is written as 90s, 5m or 1h30m. A bare number is seconds.
+
+# SETTINGS
 
 A flag that is a setting takes its value from the command line, or else from its variable, or else from its name as a
 key in ~/.config/berth/config.toml or /etc/berth/config.toml.
@@ -152,5 +114,5 @@ key in ~/.config/berth/config.toml or /etc/berth/config.toml.
 # SEE ALSO
 
 The manual is in share/doc/berth, beside the bin folder that holds this program.
-`, strings.ToUpper(a.Name), version.String(), a.Name, prose(a.Summary), a.describe("###", flagList), flagList(optionsOf(Command{}.allFlags())))))
+`, strings.ToUpper(a.Name), version.String(), a.Name, prose(a.Summary), a.describe(flagList), flagList(optionsOf(Command{}.allFlags())))))
 }

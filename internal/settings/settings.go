@@ -1,8 +1,7 @@
-// Package settings reads the TOML files that give flags their defaults.
+// Package settings reads the variables and TOML files that give flags their defaults.
 package settings
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,15 +16,25 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/text"
 )
 
-// MaxFileBytes bounds a settings file.
-const MaxFileBytes = 64 << 10
+const maxFileBytes = 64 << 10
 
 // A Value is a setting as its flag takes it, with the place that it came from.
 type Value struct {
 	Items  []string
 	Origin string
+}
+
+// FromEnvironment reads a setting's variable. One that is unset or empty has no items.
+func FromEnvironment(key string) Value {
+	if value := os.Getenv(Variable(key)); value != "" {
+		return Value{[]string{value}, Variable(key)}
+	}
+	return Value{}
 }
 
 type section map[string]Value
@@ -71,10 +80,8 @@ func (f Files) Lookup(profile, key string) Value {
 	return f[""][key]
 }
 
-// Profiles lists the names of the [cluster.NAME] sections.
-func (f Files) Profiles() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(f)), func(name string) bool { return name == "" })
-}
+// HasProfiles reports whether any file has a [cluster.NAME] section. A file that was read has a top, even an empty one.
+func (f Files) HasProfiles() bool { return len(f) > 1 }
 
 // HasProfile reports whether any file has the section [cluster.name].
 func (f Files) HasProfile(name string) bool { return f[strings.ToLower(name)] != nil }
@@ -83,46 +90,56 @@ func (f Files) HasProfile(name string) bool { return f[strings.ToLower(name)] !=
 type document = map[string]any
 
 func (f Files) read(file io.Reader, path string) error {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), MaxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if err != nil {
 		return err
 	}
-	if len(data) > MaxFileBytes {
-		return fmt.Errorf("larger than %d bytes", MaxFileBytes)
+	if len(data) > maxFileBytes {
+		return fmt.Errorf("larger than %d bytes", maxFileBytes)
 	}
 	var top document
 	if err := toml.Unmarshal(data, &top); err != nil {
 		if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := syntax.Position()
-			return fmt.Errorf("line %d: %w", line, err)
+			return exit.Hint(fmt.Errorf("line %d: %w", line, err),
+				`write key = "text", key = 4 or key = true, with plain quotes and spaces`)
 		}
 		return err
 	}
 	named := map[string]bool{"": true}
-	for key, value := range top {
+	for _, key := range slices.Sorted(maps.Keys(top)) {
 		if canonical(key) != "cluster" {
 			continue
 		}
-		delete(top, key)
-		profiles, ok := value.(document)
+		profiles, ok := top[key].(document)
 		if !ok {
 			return fmt.Errorf("%q must be a section such as [cluster.NAME]; choose a profile with --cluster", key)
 		}
-		for name, body := range profiles {
-			profile, ok := body.(document)
-			if !ok {
-				return fmt.Errorf("%q must be in a section such as [cluster.NAME]", name)
-			}
-			if named[strings.ToLower(name)] {
-				return fmt.Errorf("the profile name %q is empty or used twice", name)
-			}
-			named[strings.ToLower(name)] = true
-			if err := f.add(strings.ToLower(name), profile, fmt.Sprintf("%s [cluster.%s]", path, name)); err != nil {
-				return fmt.Errorf("[cluster.%s]: %w", name, err)
-			}
+		if err := f.addProfiles(profiles, path, named); err != nil {
+			return err
 		}
+		delete(top, key)
 	}
 	return f.add("", top, path)
+}
+
+// addProfiles takes the sections below [cluster]. named has the profiles that this file has had so far.
+func (f Files) addProfiles(profiles document, path string, named map[string]bool) error {
+	for _, spelled := range slices.Sorted(maps.Keys(profiles)) {
+		body, ok := profiles[spelled].(document)
+		if !ok {
+			return fmt.Errorf("%q must be in a section such as [cluster.NAME]", spelled)
+		}
+		name := strings.ToLower(spelled)
+		if named[name] {
+			return fmt.Errorf("the profile name %q is empty or used twice", spelled)
+		}
+		named[name] = true
+		if err := f.add(name, body, fmt.Sprintf("%s [cluster.%s]", path, spelled)); err != nil {
+			return fmt.Errorf("[cluster.%s]: %w", spelled, err)
+		}
+	}
+	return nil
 }
 
 func (f Files) add(profile string, body document, origin string) error {
@@ -130,7 +147,7 @@ func (f Files) add(profile string, body document, origin string) error {
 	for _, spelled := range slices.Sorted(maps.Keys(body)) {
 		key := canonical(spelled)
 		if !IsKey(key) || key == "cluster" {
-			return fmt.Errorf("unknown key %q", spelled)
+			return unknownKey(spelled, body[spelled])
 		}
 		if _, twice := added[key]; twice {
 			return fmt.Errorf("the key %q is set twice", key)
@@ -146,42 +163,14 @@ func (f Files) add(profile string, body document, origin string) error {
 	return nil
 }
 
-func flagValues(shape kind, value any) ([]string, error) {
-	switch value := value.(type) {
-	case string, int64, float64, bool:
-		return []string{fmt.Sprint(value)}, nil
-	case []any:
-		if shape == list {
-			return listValues(value)
-		}
-	case document:
-		if shape == table {
-			return tableValue(value)
-		}
+func unknownKey(spelled string, value any) error {
+	err := fmt.Errorf("unknown key %q", spelled)
+	meant := text.Closest(strings.TrimLeft(strings.TrimPrefix(canonical(spelled), "berth"), "-"), Keys())
+	if meant != "" && meant != "cluster" {
+		return exit.Hint(err, "did you mean %s?", meant)
 	}
-	return nil, errors.New([...]string{
-		single: "must be one string, number or boolean", list: "must be an array of strings", table: "must be a table",
-	}[shape])
-}
-
-func listValues(elements []any) ([]string, error) {
-	var items []string
-	for _, element := range elements {
-		item, err := flagValues(single, element)
-		if err != nil {
-			return nil, fmt.Errorf("each element %w", err)
-		}
-		items = append(items, item...)
+	if _, isSection := value.(document); isSection {
+		return exit.Hint(err, "a profile begins with [cluster.NAME], with a NAME that has dots in quotes")
 	}
-	return items, nil
-}
-
-func tableValue(entries document) ([]string, error) {
-	for _, name := range slices.Sorted(maps.Keys(entries)) {
-		if _, err := flagValues(single, entries[name]); err != nil {
-			return nil, fmt.Errorf("the value of %.60q %w; put a name that has dots in quotes", name, err)
-		}
-	}
-	encoded, err := json.Marshal(entries)
-	return []string{string(encoded)}, err
+	return exit.Hint(err, "not every flag is a setting; the reference and the man pages mark those that are")
 }

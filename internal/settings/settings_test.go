@@ -9,11 +9,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/berth-hpc/berth/internal/exit"
 )
 
 const sample = `registry = "/top"
 threads-per-core = 2
 no-dashboard = true
+memory = 2e9
 srun-arg = ["--a", 3]
 resources = { disk = 1.5, "a.b" = 2 }
 
@@ -33,7 +36,7 @@ func TestValuesAreWhatAFlagTakes(t *testing.T) {
 	}
 	for key, want := range map[string][]string{
 		"registry": {"/lab"}, "threads-per-core": {"2"}, "no-dashboard": {"true"}, "srun-arg": {"--a", "3"},
-		"resources": {`{"a.b":2,"disk":1.5}`}, "iface": nil,
+		"resources": {`{"a.b":2,"disk":1.5}`}, "iface": nil, "memory": {"2000000000"},
 	} {
 		if got := files.Lookup("LAB", key).Items; !slices.Equal(got, want) {
 			t.Errorf("%s is %q, want %q", key, got, want)
@@ -62,7 +65,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestBadFilesNameTheCause(t *testing.T) {
 	const depth = 15000
 	for _, c := range []struct{ content, want string }{
-		{"registr = 'x'", `unknown key "registr"`},
+		{"registr = 'x'", "unknown key \"registr\"\nhint: did you mean registry?"},
+		{"BERTH_SPILL_DIR = 'x'", "did you mean spill-dir?"},
+		{"--iface = 'x'", "did you mean iface?"},
+		{"timeout = 5", "not every flag is a setting"},
+		{"[tiger]\niface = 'a'", "[cluster.NAME]"},
+		{"[clusters.tiger]", "[cluster.NAME]"},
+		{"[cluster.tiger.edu]", "dots in quotes"},
+		{"iface = ib0", `write key = "text"`},
+		{"iface = “ib0”", "plain quotes"},
+		{"[cluster.a]\n[Cluster.a]", "used twice"},
 		{"[cluster.lab]\nnope = 1", `[cluster.lab]: unknown key "nope"`},
 		{"cluster = 'lab'", "--cluster"},
 		{"[cluster]\nregistry = 'x'", "[cluster.NAME]"},
@@ -73,13 +85,13 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		{"srun-arg = [['a']]", "each element"},
 		{"\n\nregistry = /x", "line 3"},
 		{"labels = { ray.io = 'x' }", "in quotes"},
-		{strings.Repeat("#", MaxFileBytes+1), "larger than"},
+		{strings.Repeat("#", maxFileBytes+1), "larger than"},
 		{"resources = " + strings.Repeat("[", depth) + strings.Repeat("]", depth), "nested"},
 		{"resources = " + strings.Repeat("{a=", depth) + "1" + strings.Repeat("}", depth), "nested"},
 		{"resources" + strings.Repeat(".a", depth) + " = 1", `the value of "a"`},
 		{"[resources" + strings.Repeat(".a", depth) + "]", `the value of "a"`},
 	} {
-		if _, err := parse(c.content); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := parse(c.content); err == nil || !strings.Contains(exit.Describe(err), c.want) {
 			t.Errorf("%.40q: got %.200v, want %q", c.content, err, c.want)
 		}
 	}

@@ -3,10 +3,13 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"github.com/xrash/smetrics"
 )
 
 // Line escapes everything that a terminal would act on, line breaks included.
@@ -36,6 +39,22 @@ func Count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// Closest returns the choice that word is most likely a slip for: one that is a few edits away, or else one that it
+// begins. It returns "" if there is none.
+func Closest(word string, choices []string) (closest string) {
+	word = strings.ToLower(strings.ReplaceAll(word, "_", "-"))
+	best := min((len(word)+1)/2, 3) + 1
+	for _, choice := range choices {
+		if distance := smetrics.WagnerFischer(word, choice, 1, 1, 2); distance < best {
+			best, closest = distance, choice
+		}
+	}
+	if i := slices.IndexFunc(choices, func(choice string) bool { return strings.HasPrefix(choice, word) }); closest == "" && word != "" && i >= 0 {
+		return choices[i]
+	}
+	return closest
 }
 
 // Table aligns rows in columns. Whatever a cell holds stays text.

@@ -22,6 +22,18 @@ func TestEscapes(t *testing.T) {
 	}
 }
 
+func TestClosest(t *testing.T) {
+	choices := []string{"job", "json", "list", "num-cpus", "num-gpus", "run", "start-timeout", "status"}
+	for word, want := range map[string]string{
+		"lsit": "list", "rnu": "run", "stauts": "status", "NUM_GPUS": "num-gpus", "num-cpu": "num-cpus", "start-timout": "start-timeout",
+		"j": "job", "jobid": "job", "python": "", "partition": "", "x": "", "": "",
+	} {
+		if got := Closest(word, choices); got != want {
+			t.Errorf("Closest(%q) = %q, want %q", word, got, want)
+		}
+	}
+}
+
 func FuzzLine(f *testing.F) {
 	f.Add("\x1b]0;title\a\x9b")
 	f.Fuzz(func(t *testing.T, s string) {
