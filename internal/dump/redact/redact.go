@@ -4,9 +4,11 @@
 package redact
 
 import (
-	"bytes"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/berth-hpc/berth/internal/dump/sieve"
 )
 
 const (
@@ -20,15 +22,25 @@ const (
 )
 
 // Secrets are the known values. Once they are all added, several goroutines may use them.
-type Secrets struct{ values [][]byte }
+type Secrets struct {
+	values []string
+	// keywords finds the values and the shapes in one pass, however many values there are.
+	keywords func() *sieve.Sieve
+}
+
+var shapesOnly = sieveFor(nil)
+
+func sieveFor(values []string) func() *sieve.Sieve {
+	return sync.OnceValue(func() *sieve.Sieve { return sieve.New(slices.Concat(shapeKeywords(), values)...) })
+}
 
 // Add makes a value known. Each line of it counts alone, since logs escape line breaks.
 func (s *Secrets) Add(value string) {
-	for line := range bytes.Lines([]byte(value)) {
-		line = bytes.TrimSpace(line)
-		if len(line) >= minKnown && !bytes.HasPrefix(line, []byte("-----")) &&
-			!slices.ContainsFunc(s.values, func(known []byte) bool { return bytes.Equal(known, line) }) {
+	for line := range strings.Lines(value) {
+		line = strings.TrimSpace(line)
+		if len(line) >= minKnown && !strings.HasPrefix(line, "-----") && !slices.Contains(s.values, line) {
 			s.values = append(s.values, line)
+			s.keywords = sieveFor(s.values)
 		}
 	}
 }
@@ -98,17 +110,24 @@ func (s *Secrets) Mask(text []byte) {
 	}
 }
 
-func (s *Secrets) find(text []byte) []span {
-	spans := shapes(text)
-	for _, value := range s.values {
-		for at := 0; ; at++ {
-			index := bytes.Index(text[at:], value)
-			if index < 0 {
-				break
+func (s *Secrets) find(text []byte) (found []span) {
+	keywords := shapesOnly
+	if s.keywords != nil {
+		keywords = s.keywords
+	}
+	shapeEnd := 0
+	for at := range keywords().Find(text) {
+		for _, value := range s.values {
+			if startsWith(text[at:], value) {
+				found = append(found, span{at, at + len(value)})
 			}
-			at += index
-			spans = append(spans, span{at, at + len(value)})
+		}
+		if at < shapeEnd {
+			continue
+		}
+		if shape := shapeAt(text, at); shape.end > shape.start {
+			found, shapeEnd = append(found, shape), shape.end
 		}
 	}
-	return spans
+	return found
 }

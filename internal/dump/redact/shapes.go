@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/berth-hpc/berth/internal/dump/sieve"
 )
 
 // A span is the place of a secret in a text.
@@ -25,29 +23,22 @@ const (
 	keyBegins      = "PRIVATE KEY-----"
 )
 
-var (
-	keywords = sync.OnceValue(func() *sieve.Sieve {
-		return sieve.New(slices.Concat(secretParts, secretEndings, issuerPrefixes,
-			[]string{"key", "pass", "pwd", "auth", "_pat", "dsn", "sig=", "signature", "creds", "_pw", "://", "bearer ", keyBegins})...)
-	})
-	condaToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/t/([^/\s]+)/`) })
-)
+var condaToken = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^/t/([^/\s]+)/`) })
 
-// shapes finds what looks like a secret.
-func shapes(text []byte) (found []span) {
-	done := 0
-	for at := range keywords().Find(text) {
-		if at < done {
-			continue
-		}
-		for _, shape := range []func([]byte, int) span{urlCredentials, privateKey, issuedToken, bearer, namedValue} {
-			if s := shape(text, at); s.end > s.start {
-				found, done = append(found, s), s.end
-				break
-			}
+// shapeKeywords lists where a shape can be.
+func shapeKeywords() []string {
+	return slices.Concat(secretParts, secretEndings, issuerPrefixes,
+		[]string{"key", "pass", "pwd", "auth", "_pat", "dsn", "sig=", "signature", "creds", "_pw", "://", "bearer ", keyBegins})
+}
+
+// shapeAt finds what looks like a secret at a keyword. Its span is empty if nothing does.
+func shapeAt(text []byte, at int) span {
+	for _, shape := range []func([]byte, int) span{urlCredentials, privateKey, issuedToken, bearer, namedValue} {
+		if s := shape(text, at); s.end > s.start {
+			return s
 		}
 	}
-	return found
+	return span{}
 }
 
 // skip returns the offset of the first byte from at on that is not in the class, within Reach.
