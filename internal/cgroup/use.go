@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // CPUTime is all that the job or container has used on this node.
@@ -160,6 +162,11 @@ func (g Group) PIDs() ([]int, error) {
 func tree(top string) []string {
 	folders := []string{top}
 	for i := 0; i < len(folders); i++ {
+		// A cgroup's folder has a link for each folder in it, and two more. Most have none, but dozens of files.
+		var info unix.Stat_t
+		if unix.Stat(folders[i], &info) != nil || info.Nlink == 2 {
+			continue
+		}
 		entries, _ := os.ReadDir(folders[i])
 		for _, entry := range entries {
 			if entry.IsDir() {

@@ -4,7 +4,10 @@
 package gpu
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,6 +83,25 @@ const visibleVariable = "CUDA_VISIBLE_DEVICES"
 func hidesAll(env []string) bool {
 	list, set := proc.LookupEnv(env, visibleVariable)
 	return set && slices.Contains([]string{"", "-1", "NoDevFiles"}, strings.TrimSpace(list))
+}
+
+const (
+	library = "libnvidia-ml.so.1"
+	// VersionFile exists while the kernel's part of the driver is loaded.
+	VersionFile = "/proc/driver/nvidia/version"
+)
+
+// ErrNoDriver is the reason on a machine without NVML.
+var ErrNoDriver = errors.New("no NVIDIA driver: " + library + " was not found")
+
+// lacksDriver reports whether neither the kernel nor the loader knows of a driver. A child that finds that out
+// costs more than all of a node's other figures.
+func lacksDriver(env []string) bool {
+	if _, err := os.Stat(VersionFile); err == nil || proc.Getenv(env, "LD_LIBRARY_PATH")+proc.Getenv(env, "LD_PRELOAD") != "" {
+		return false
+	}
+	installed, err := os.ReadFile("/etc/ld.so.cache")
+	return err == nil && !bytes.Contains(installed, []byte(library))
 }
 
 // Select applies CUDA_VISIBLE_DEVICES, which NVML itself ignores. As in CUDA, an item that names no device, or is

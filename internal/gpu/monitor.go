@@ -116,6 +116,9 @@ func agentPath() (string, error) {
 }
 
 func startChild(env []string) (*child, error) {
+	if lacksDriver(env) {
+		return nil, ErrNoDriver
+	}
 	path, err := agentPath()
 	if err != nil {
 		return nil, err

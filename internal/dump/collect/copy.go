@@ -6,8 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/berth-hpc/berth/internal/dump/archive"
 	"github.com/berth-hpc/berth/internal/dump/redact"
 )
@@ -58,7 +56,7 @@ func (c *collector) add(s *source, keep int64) error {
 		tail = head
 		gap = fmt.Sprintf("\n[berth-dump left out %d bytes here]\n", s.Size-head-tail)
 		entry.Size = head + int64(len(gap)) + tail
-		c.note(s.Name, Cut, fmt.Sprintf("kept the first and last %s of %s", humanize.IBytes(uint64(head)), humanize.IBytes(uint64(s.Size))))
+		c.note(s.Name, Cut, fmt.Sprintf("kept the first and last %s of %s", size(head), size(s.Size)))
 	}
 	return c.packer.Add(entry, func(out io.Writer) error {
 		if err := c.copy(out, s, 0, head); err != nil {
@@ -80,8 +78,8 @@ func (c *collector) add(s *source, keep int64) error {
 // copy gives exactly the bytes asked for, whatever becomes of the file. It reads each step with what surrounds it,
 // so that a secret is found even where a step or a cut runs through it.
 func (c *collector) copy(out io.Writer, s *source, from, to int64) error {
-	if c.window == nil {
-		c.window = make([]byte, stepBytes+2*redact.Reach)
+	if needed := int(min(stepBytes, to-from)) + 2*redact.Reach; len(c.window) < needed {
+		c.window = make([]byte, min(2*needed, stepBytes+2*redact.Reach))
 	}
 	for ; from < to; from += stepBytes {
 		start := max(from-redact.Reach, 0)

@@ -25,7 +25,7 @@ import (
 // fullBytes is the free space below which a disk counts as full.
 const fullBytes = 1 << 20
 
-func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+func size[T int | int64 | uint64](bytes T) string { return humanize.IBytes(uint64(bytes)) }
 
 func (n *node) reportCgroup(_ context.Context, out *report) error {
 	g := n.cgroup
@@ -117,7 +117,7 @@ func (n *node) reportDisks(ctx context.Context, out *report) error {
 			if err != nil {
 				continue
 			}
-			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\t%d\n", text.Line(path), usage.Fstype, humanize.IBytes(usage.Total), humanize.IBytes(usage.Free), usage.InodesFree)
+			fmt.Fprintf(rows, "%s\t%s\t%s\t%s\t%d\n", text.Line(path), usage.Fstype, size(usage.Total), size(usage.Free), usage.InodesFree)
 			if slices.Contains(needed, path) && (usage.Total > 0 && usage.Free < fullBytes || usage.InodesTotal > 0 && usage.InodesFree == 0) {
 				out.facts = append(out.facts, "No space left on device: "+path)
 			}
@@ -132,7 +132,7 @@ func (n *node) reportGPUs(ctx context.Context, out *report) error {
 			fmt.Fprintln(out, text.Line(variable))
 		}
 	}
-	driver, err := os.ReadFile("/proc/driver/nvidia/version")
+	driver, err := os.ReadFile(gpu.VersionFile)
 	out.Write(driver)
 	monitor := gpu.NewMonitor(n.env)
 	defer monitor.Close()

@@ -17,13 +17,18 @@ import (
 	"github.com/berth-hpc/berth/internal/text"
 )
 
+// printSearchPath prints Python's version and folders, and skips a shutdown that takes a third of its time.
+const printSearchPath = `import os, sys
+os.write(1, os.fsencode("\0".join([sys.version.split()[0]] + sys.path)))
+os._exit(0)`
+
 // reportPackages reads the packages' metadata itself: pip takes a second to start, and many environments lack it.
 func (n *node) reportPackages(ctx context.Context, out *report) error {
 	python, err := n.python()
 	if err != nil {
 		return err
 	}
-	command := exec.CommandContext(ctx, python, "-c", `import sys; print("\0".join([sys.version.split()[0]] + sys.path), end="")`)
+	command := exec.CommandContext(ctx, python, "-c", printSearchPath)
 	command.Env, command.Dir, command.WaitDelay = n.env, "/", time.Second
 	printed, err := command.Output()
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
-	"github.com/dustin/go-humanize"
 	"github.com/prometheus/procfs"
 
 	"github.com/berth-hpc/berth/internal/owner"
@@ -24,12 +23,23 @@ type process struct {
 	args []string
 }
 
-// ownProcesses leaves out those that end while it looks.
 func ownProcesses() []process {
-	var own []process
+	var pids []int
 	all, _ := procfs.AllProcs()
 	for _, p := range all {
-		if info, err := os.Stat("/proc/" + strconv.Itoa(p.PID)); err != nil || !owner.IsUser(info) {
+		pids = append(pids, p.PID)
+	}
+	return ownAmong(pids)
+}
+
+// ownAmong leaves out other users' processes, and those that end while it looks.
+func ownAmong(pids []int) (own []process) {
+	for _, pid := range pids {
+		if info, err := os.Stat("/proc/" + strconv.Itoa(pid)); err != nil || !owner.IsUser(info) {
+			continue
+		}
+		p, err := procfs.NewProc(pid)
+		if err != nil {
 			continue
 		}
 		if stat, err := p.Stat(); err == nil {
@@ -90,7 +100,7 @@ func (n *node) reportProcesses(_ context.Context, out *report) error {
 				command = shellescape.QuoteCommand(n.secrets.Words(p.args))
 			}
 			fmt.Fprintf(rows, "%d\t%d\t%s\t%d\t%s\t%.1f\t%s\n", p.PID, p.PPID, p.State, p.NumThreads,
-				humanize.IBytes(uint64(p.ResidentMemory())), p.CPUTime(), text.Line(command))
+				size(p.ResidentMemory()), p.CPUTime(), text.Line(command))
 		}
 	})
 }

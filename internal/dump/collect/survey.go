@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/berth-hpc/berth/internal/cgroup"
 	"github.com/berth-hpc/berth/internal/dump/redact"
@@ -36,17 +37,16 @@ type node struct {
 func survey(request Request, env []string) *node {
 	n := &node{Request: request, env: env}
 	n.cgroup, _ = cgroup.Own() // the zero Group says that it has no figures
-	own := ownProcesses()
-	jobs, confined := []process(nil), false
-	if pids, err := n.cgroup.PIDs(); n.InJob && n.cgroup.Scope() == cgroup.Job && err == nil {
-		jobs, confined = filter(own, func(p process) bool { return slices.Contains(pids, p.PID) }), true
-	} else if n.InJob {
-		jobs = withDescendants(own, func(p process) bool { return p.PID == os.Getpid() })
+	// A job's cgroup lists its processes, which spares a look at all the node's.
+	own := sync.OnceValue(ownProcesses)
+	jobs, confined := n.confinedProcesses()
+	if n.InJob && !confined {
+		jobs = withDescendants(own(), func(p process) bool { return p.PID == os.Getpid() })
 	}
 	n.findSession(own, jobs)
 	n.processes = jobs
 	if !confined {
-		n.processes = withDescendants(own, func(p process) bool {
+		n.processes = withDescendants(own(), func(p process) bool {
 			return p.serves(n.session) || slices.ContainsFunc(jobs, func(other process) bool { return other.PID == p.PID })
 		})
 	}
@@ -62,6 +62,15 @@ func survey(request Request, env []string) *node {
 		n.secrets.Learn(p.args)
 	}
 	return n
+}
+
+// confinedProcesses lists the job's processes, if a cgroup holds them.
+func (n *node) confinedProcesses() (processes []process, confined bool) {
+	if !n.InJob || n.cgroup.Scope() != cgroup.Job {
+		return nil, false
+	}
+	pids, err := n.cgroup.PIDs()
+	return ownAmong(pids), err == nil
 }
 
 // KnownSecrets learns from environments, and from all of this user's Ray token files on this machine.
@@ -86,7 +95,7 @@ func KnownSecrets(envs ...[]string) *redact.Secrets {
 }
 
 // findSession takes the user's word, or the job's own cluster, or else the newest that it may.
-func (n *node) findSession(own, jobs []process) {
+func (n *node) findSession(own func() []process, jobs []process) {
 	folders := scratch.List()
 	sessionOf := func(folder scratch.Folder) string {
 		return resolve(filepath.Join(folder.Path, scratch.RayDir, latestSession))
@@ -101,7 +110,7 @@ func (n *node) findSession(own, jobs []process) {
 	case n.OnlyRun:
 		n.chooseNewest(sessionsOf(jobs))
 	default:
-		candidates := sessionsOf(own)
+		candidates := sessionsOf(own())
 		for _, folder := range folders {
 			candidates = append(candidates, sessionOf(folder))
 		}
@@ -112,7 +121,7 @@ func (n *node) findSession(own, jobs []process) {
 		temp := cmp.Or(proc.Getenv(n.env, "RAY_TMPDIR"), proc.Getenv(n.env, "TMPDIR"), "/tmp")
 		left := resolve(filepath.Join(temp, "ray", latestSession))
 		info, err := os.Stat(left)
-		if err == nil && owner.IsUser(info) && !info.ModTime().Before(n.JobStart) && !slices.Contains(sessionsOf(own), left) {
+		if err == nil && owner.IsUser(info) && !info.ModTime().Before(n.JobStart) && !slices.Contains(sessionsOf(own()), left) {
 			n.session = left
 		}
 	}

@@ -4,7 +4,6 @@ package driver
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -22,7 +21,7 @@ type handle struct {
 
 func open(env []string) (func(gpu.Request) []gpu.Reading, error) {
 	if result := nvml.Init(); result == nvml.ERROR_LIBRARY_NOT_FOUND {
-		return nil, errors.New("no NVIDIA driver: libnvidia-ml.so.1 was not found")
+		return nil, gpu.ErrNoDriver
 	} else if result != nvml.SUCCESS {
 		return nil, fmt.Errorf("NVML did not start: %w", result)
 	}

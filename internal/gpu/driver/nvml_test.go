@@ -101,6 +101,17 @@ func TestVisibleDevices(t *testing.T) {
 	}
 }
 
+func TestNoDriverIsTheSameReasonWithAndWithoutAChild(t *testing.T) {
+	if _, err := os.Stat(gpu.VersionFile); err == nil {
+		t.Skip("this machine has a driver")
+	}
+	for _, path := range []string{"", t.TempDir()} {
+		if _, err := read(t.Context(), "LD_LIBRARY_PATH="+path); err == nil || err.Error() != gpu.ErrNoDriver.Error() {
+			t.Errorf("with the path %q: %v", path, err)
+		}
+	}
+}
+
 func TestABrokenDriverIsAReason(t *testing.T) {
 	current := library(t, false)
 	for fault, want := range map[string]string{

@@ -71,9 +71,12 @@ func (m *cpuMeter) count() cpuCounters {
 	return c
 }
 
-// look notes the processes of a job whose cgroup keeps no time, since a step may end before the window does.
+// sumsProcesses reports whether the job's cgroup keeps no time.
+func (m *cpuMeter) sumsProcesses() bool { return m.processes.counted.processes != nil }
+
+// look notes such a job's processes, since a step may end before the window does.
 func (m *cpuMeter) look() {
-	if counted := m.processes.counted; counted.processes != nil && counted.repeatable() {
+	if m.sumsProcesses() && m.processes.counted.repeatable() {
 		_, _ = m.processes.cpuSeconds() // the next read meets any error again
 	}
 }

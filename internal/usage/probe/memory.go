@@ -53,8 +53,8 @@ func (m *memoryMeter) look() {
 	}
 	m.peak, m.peakErr = m.group.MemoryPeak()
 	// Cgroup v1 forgets a step's kills when the step ends, so they are counted at each look.
-	if m.kills, m.killsErr = m.group.OOMKills(); m.group.Scope() == cgroup.Node {
-		m.killsErr = m.peakErr
+	if m.killsErr = m.peakErr; m.group.Scope() != cgroup.Node {
+		m.kills, m.killsErr = m.group.OOMKills()
 	}
 	if m.nowErr != nil {
 		return

@@ -45,7 +45,7 @@ func serve(call *agent.Call, request usage.Request) error {
 	end := request.Window(0)
 	for {
 		left := end - time.Since(p.start)
-		looking := left > pause+pause/2
+		looking := left > pause+pause/2 && p.needsLooks()
 		if looking {
 			left = pause
 		}
@@ -63,9 +63,7 @@ func serve(call *agent.Call, request usage.Request) error {
 			update.Terminated = true
 		case <-time.After(left):
 			if looking {
-				p.cpu.look()
-				p.memory.look()
-				p.gpus.look(gpuWait)
+				p.look()
 				continue
 			}
 			update = p.sample(wait)
@@ -100,6 +98,19 @@ func newProbe(group cgroup.Group, request usage.Request) *probe {
 	p.start = time.Now()
 	p.last = p.start
 	return p
+}
+
+// needsLooks reports whether any figure depends on what happens within a window. A single window has no highest memory.
+func (p *probe) needsLooks() bool {
+	return !p.request.Once || p.gpus.allocated > 0 || p.cpu.sumsProcesses()
+}
+
+func (p *probe) look() {
+	p.cpu.look()
+	p.gpus.look(gpuWait)
+	if !p.request.Once {
+		p.memory.look()
+	}
 }
 
 // first has what needs no window.

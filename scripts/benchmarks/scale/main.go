@@ -2,12 +2,14 @@
 //
 //	scripts/build bin && go run ./scripts/benchmarks/scale bin 250 500 1000 2000
 //
-// It prints a Markdown table, and fails if a command does. Run it as root.
+// It prints a Markdown table, and fails if a command does. Run it as root. As on the test cluster, the Python that a
+// dump asks for its packages is that of LAB_RAY.
 package main
 
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
@@ -133,7 +135,8 @@ func measure(bin, dir, command, limit string, count int) error {
 	client := exec.CommandContext(context.Background(), "bash", "-c",
 		fmt.Sprintf("rm -f dump.tar.gz; ulimit -n %s && exec /usr/bin/time -o used -f '%%U %%S %%M' %s", limit, command))
 	client.Dir, client.Stderr = dir, &stderr
-	client.Env = append(os.Environ(), "PATH="+bin+":"+os.Getenv("PATH"), "BERTH_STATE_DIR="+dir, "BERTH_SCHEDULER=local")
+	path := bin + ":" + cmp.Or(os.Getenv("LAB_RAY"), "/opt/berth-test/ray") + "/bin:" + os.Getenv("PATH")
+	client.Env = append(os.Environ(), "PATH="+path, "BERTH_STATE_DIR="+dir, "BERTH_SCHEDULER=local")
 	start := time.Now()
 	if err := client.Run(); err != nil {
 		return fmt.Errorf("%s on %d agents, open files %s: %w\n%.2000s", command, count, limit, err, &stderr)
