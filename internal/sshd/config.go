@@ -10,9 +10,12 @@ import (
 	"os/exec"
 	"os/user"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/berth-hpc/berth/internal/hosts"
 	"github.com/berth-hpc/berth/internal/remote"
@@ -24,9 +27,10 @@ type config map[string][]string
 // resolving bounds the ssh processes that run at once, each of which takes several files.
 var resolving = make(chan struct{}, min(8, 1+remote.OpenFileLimit()/64))
 
-// resolve asks ssh itself, which alone reads every Match, Include and site default as the user expects.
-func (d *Dialer) resolve(ctx context.Context, host hosts.Host) (config, error) {
-	args := []string{"-G", "-T"}
+// ask runs ssh itself, which alone reads every Match, Include and site default as the user expects. It also returns
+// the files that ssh read, among which are those of an Include that does not apply to this host.
+func (d *Dialer) ask(ctx context.Context, host hosts.Host) (c config, files []string, err error) {
+	args := []string{"-G", "-T", "-v"}
 	if d.ConfigFile != "" {
 		args = append(args, "-F", d.ConfigFile)
 	}
@@ -45,16 +49,25 @@ func (d *Dialer) resolve(ctx context.Context, host hosts.Host) (config, error) {
 	command := exec.CommandContext(ctx, "ssh", append(args, "--", host.Name)...)
 	command.Stderr, command.WaitDelay = &stderr, time.Second
 	output, err := command.Output()
-	if err != nil {
-		return nil, refusal{fmt.Errorf("read the SSH configuration: %s", cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))}
+	var complaints []string
+	for line := range strings.Lines(stderr.String()) {
+		line = strings.TrimRight(line, "\r\n")
+		if file, ok := strings.CutPrefix(line, "debug1: Reading configuration data "); ok {
+			files = append(files, file)
+		} else if !strings.HasPrefix(line, "debug") && !strings.HasPrefix(line, "OpenSSH_") {
+			complaints = append(complaints, line)
+		}
 	}
-	c := config{}
+	if err != nil {
+		return nil, nil, refusal{fmt.Errorf("read the SSH configuration: %s", cmp.Or(strings.Join(complaints, "\n"), err.Error()))}
+	}
+	c = config{}
 	for line := range strings.Lines(string(output)) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		c[name] = append(c[name], value)
 	}
 	c["host"] = []string{host.Name} // ssh prints it only from 9.2 on
-	return c, nil
+	return c, files, nil
 }
 
 // get returns "" for an option that is not set, or is "none".
@@ -67,6 +80,14 @@ func (c config) get(name string) string {
 
 func (c config) address() string { return net.JoinHostPort(c.get("hostname"), c.get("port")) }
 
+// keyExchanges are those that both the configuration and berth allow. After the one that resists quantum computers
+// comes P-256, on which sshd spends less time than on Curve25519.
+func (c config) keyExchanges() []string {
+	allowed := strings.Split(c.get("kexalgorithms"), ",")
+	preferred := slices.Concat([]string{ssh.KeyExchangeMLKEM768X25519, ssh.KeyExchangeECDHP256}, allowed)
+	return slices.DeleteFunc(preferred, func(name string) bool { return !slices.Contains(allowed, name) })
+}
+
 // knownAs is the host and port under which known_hosts has the key.
 func (c config) knownAs() string {
 	if alias := c.get("hostkeyalias"); alias != "" {
@@ -77,6 +98,9 @@ func (c config) knownAs() string {
 
 // expand fills in the tokens that ssh leaves for later.
 func (c config) expand(text string) string {
+	if !strings.Contains(text, "%") {
+		return text
+	}
 	home, _ := os.UserHomeDir()
 	local := ""
 	if account, err := user.Current(); err == nil {
@@ -89,11 +113,13 @@ func (c config) expand(text string) string {
 		"%h", c.get("hostname"), "%n", c.get("host"), "%p", c.get("port"), "%r", c.get("user")).Replace(text)
 }
 
+var bracedVariable = regexp.MustCompile(`\$\{\w+\}`)
+
 // identityFiles also fills in ${NAME}. To ssh, $NAME is plain text.
 func (c config) identityFiles() []string {
 	var paths []string
 	for _, path := range c["identityfile"] {
-		paths = append(paths, regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(c.expand(path), os.ExpandEnv))
+		paths = append(paths, bracedVariable.ReplaceAllStringFunc(c.expand(path), os.ExpandEnv))
 	}
 	return paths
 }

@@ -37,3 +37,22 @@ func TestTokensInTheNameOfAKey(t *testing.T) {
 		t.Errorf("got %q, %v; want %s", got, err, want)
 	}
 }
+
+func TestABadConfigurationIsQuotedWithoutDebugLines(t *testing.T) {
+	file := write(t, filepath.Join(t.TempDir(), "config"), "Colour blue\n")
+	_, err := (&Dialer{ConfigFile: file}).resolve(t.Context(), hosts.Host{Name: "alias"})
+	if !IsFinal(err) || !strings.HasPrefix(err.Error(), "read the SSH configuration: "+file+": line 1") || strings.Contains(err.Error(), "debug") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyAllowedKeyExchangesAreOffered(t *testing.T) {
+	for allowed, first := range map[string]string{
+		"curve25519-sha256,ecdh-sha2-nistp256": "ecdh-sha2-nistp256", "curve25519-sha256": "curve25519-sha256",
+		"ecdh-sha2-nistp256,mlkem768x25519-sha256": "mlkem768x25519-sha256",
+	} {
+		if got := (config{"kexalgorithms": {allowed}}).keyExchanges(); got[0] != first {
+			t.Errorf("%s gave %v", allowed, got)
+		}
+	}
+}

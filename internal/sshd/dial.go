@@ -7,11 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"os/exec"
 	"strings"
 	"sync"
-	"syscall"
 
 	"golang.org/x/crypto/ssh"
 
@@ -19,9 +16,6 @@ import (
 	"github.com/berth-hpc/berth/internal/hosts"
 	"github.com/berth-hpc/berth/internal/remote"
 )
-
-// maxJumps ends a ProxyJump that leads back to itself.
-const maxJumps = 8
 
 // A Dialer holds what the logins of one command share: keys, known hosts and connections to jump hosts.
 type Dialer struct {
@@ -31,6 +25,12 @@ type Dialer struct {
 	AcceptNew bool
 	// OwnKey and OwnKnownHosts are the files that "berth-nodes authorize" keeps. They need not exist.
 	OwnKey, OwnKnownHosts string
+
+	// patterns may be read once surveyed is closed.
+	beginning sync.Once
+	surveyed  chan struct{}
+	patterns  patterns
+	kinds     memo[config]
 
 	keyFiles  memo[[]ssh.Signer]
 	keyAgents memo[[]ssh.Signer]
@@ -68,12 +68,13 @@ func (d *Dialer) dial(ctx context.Context, host hosts.Host, jumps string, depth 
 		return nil, "", refusal{err}
 	}
 	signers, advice := d.signers(host, c, check.pinned)
-	conn, err := d.transport(ctx, c, cmp.Or(jumps, c.get("proxyjump")), depth)
+	conn, err := d.transport(ctx, c, cmp.Or(jumps, c.expand(c.get("proxyjump"))), depth)
 	if err != nil {
 		return nil, "", err
 	}
 	client, err := remote.Handshake(ctx, conn, &ssh.ClientConfig{
-		User: c.get("user"), Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)},
+		Config: ssh.Config{KeyExchanges: c.keyExchanges()},
+		User:   c.get("user"), Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)},
 		HostKeyCallback: check.verify, HostKeyAlgorithms: check.algorithms,
 	})
 	if refused, ok := errors.AsType[refusal](err); ok {
@@ -89,60 +90,6 @@ func (d *Dialer) dial(ctx context.Context, host hosts.Host, jumps string, depth 
 		return client, direct.IP.String(), err
 	}
 	return client, c.get("hostname"), err
-}
-
-func (d *Dialer) transport(ctx context.Context, c config, jumps string, depth int) (net.Conn, error) {
-	switch {
-	case jumps != "":
-		jump, err := d.jump(ctx, jumps, depth+1)
-		if err != nil {
-			return nil, err
-		}
-		return remote.DialThrough(ctx, jump, c.address())
-	case c.get("proxycommand") != "":
-		return startProxy(c.expand(c.get("proxycommand")))
-	}
-	dialer := net.Dialer{KeepAliveConfig: remote.KeepAlive}
-	return dialer.DialContext(ctx, "tcp", c.address())
-}
-
-// jump returns the connection to the last host of a chain such as "a,b".
-func (d *Dialer) jump(ctx context.Context, chain string, depth int) (*ssh.Client, error) {
-	if depth > maxJumps {
-		return nil, refusal{fmt.Errorf("ProxyJump leads through more than %d hosts", maxJumps)}
-	}
-	return d.jumps.get(fmt.Sprint(depth, chain), func() (*ssh.Client, error) {
-		comma := strings.LastIndexByte(chain, ',')
-		last, err := hosts.Parse(strings.TrimPrefix(chain[comma+1:], "ssh://"))
-		if err != nil || len(last) != 1 {
-			return nil, refusal{fmt.Errorf("bad ProxyJump %q", chain)}
-		}
-		client, _, err := d.dial(ctx, last[0], chain[:max(comma, 0)], depth)
-		if err != nil {
-			return nil, fmt.Errorf("jump host %s: %w", last[0], err)
-		}
-		return client, nil
-	})
-}
-
-// startProxy runs a ProxyCommand, which ends when the connection is closed.
-func startProxy(line string) (net.Conn, error) {
-	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	ours, theirs := os.NewFile(uintptr(pair[0]), "proxy"), os.NewFile(uintptr(pair[1]), "proxy")
-	defer ours.Close()
-	defer theirs.Close()
-	command := exec.Command("/bin/sh", "-c", "exec "+line) //nolint:noctx // it lives as long as the connection
-	command.Stdin, command.Stdout, command.Stderr = theirs, theirs, os.Stderr
-	// Ctrl-C must leave the connection, through which the remote processes are ended.
-	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
-	if err := command.Start(); err != nil {
-		return nil, err
-	}
-	go command.Wait() //nolint:errcheck // its failure shows as a closed connection
-	return net.FileConn(ours)
 }
 
 // A memo makes each value once, however many goroutines ask. It forgets a failure that may pass.
