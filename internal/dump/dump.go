@@ -108,7 +108,7 @@ func folderName(name string) string {
 }
 
 func (d Dump) request(node *fleet.Node, described func() jobs) collect.Request {
-	request := collect.Request{Contents: d.Contents}
+	request := collect.Request{Contents: d.Contents, Nodes: len(d.Nodes)}
 	shares := int64(len(d.Nodes))
 	if slices.ContainsFunc(d.Nodes, func(other *fleet.Node) bool { return other.Head }) {
 		shares += headShare - 1

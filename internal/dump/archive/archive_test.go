@@ -45,7 +45,7 @@ func noise(size int) []byte {
 }
 
 func pack(t failer, folder string, files map[string][]byte) (chunks []Chunk) {
-	packer := NewPacker(folder, func(chunk Chunk) error {
+	packer := NewPacker(folder, 64, func(chunk Chunk) error {
 		chunks = append(chunks, Chunk{bytes.Clone(chunk.Data), chunk.Files})
 		return nil
 	})

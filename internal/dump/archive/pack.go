@@ -10,8 +10,10 @@ import (
 const (
 	// pieceBytes is enough for small files to compress well together, and little to lose at a deadline.
 	pieceBytes = 1 << 20
-	chunkBytes = 128 << 10
 	level      = 1
+	// transitBytes is for the chunks of all senders together, which the receiver may have in memory at once.
+	transitBytes                    = 8 << 20
+	leastChunkBytes, mostChunkBytes = 16 << 10, 1 << 20
 )
 
 // A Packer compresses files into pieces.
@@ -23,9 +25,9 @@ type Packer struct {
 	packed int64
 }
 
-// NewPacker returns a packer for one folder of the archive. Send must not keep the chunk.
-func NewPacker(folder string, send func(Chunk) error) *Packer {
-	out := &chunker{send: send}
+// NewPacker returns a packer for one folder of an archive that has so many senders. Send must not keep the chunk.
+func NewPacker(folder string, senders int, send func(Chunk) error) *Packer {
+	out := &chunker{send: send, chunkBytes: min(max(transitBytes/max(senders, 1), leastChunkBytes), mostChunkBytes)}
 	compressor, _ := gzip.NewWriterLevel(out, level) // it fails only for a wrong level
 	return &Packer{folder: folder, out: out, gzip: compressor}
 }
@@ -67,12 +69,13 @@ func (p *Packer) Flush() error {
 }
 
 type chunker struct {
-	waiting bytes.Buffer
-	send    func(Chunk) error
+	waiting    bytes.Buffer
+	send       func(Chunk) error
+	chunkBytes int
 }
 
 func (c *chunker) Write(data []byte) (int, error) {
-	if c.waiting.Len() >= chunkBytes {
+	if c.waiting.Len() >= c.chunkBytes {
 		if err := c.flush(nil); err != nil {
 			return 0, err
 		}

@@ -59,7 +59,7 @@ func (w *Writer) append(piece io.Reader) error {
 func (w *Writer) Add(folder, name string, content []byte) error {
 	inlet := w.Inlet(folder)
 	defer inlet.Close()
-	packer := NewPacker(folder, inlet.Take)
+	packer := NewPacker(folder, 1, inlet.Take)
 	if err := packer.Add(File{name, int64(len(content)), time.Now()}, func(out io.Writer) error {
 		_, err := out.Write(content)
 		return err

@@ -56,7 +56,7 @@ type collector struct {
 // run collects this node's files. Out must not keep a message's data.
 func run(ctx context.Context, request Request, env []string, out func(Message) error) error {
 	c := &collector{node: survey(request, env), out: out}
-	c.packer = archive.NewPacker(request.Folder, func(chunk archive.Chunk) error { return c.send(Message{Chunk: chunk}) })
+	c.packer = archive.NewPacker(request.Folder, request.Nodes, func(chunk archive.Chunk) error { return c.send(Message{Chunk: chunk}) })
 	ctx, cancel := context.WithTimeout(ctx, reportPatience)
 	defer cancel()
 	reports := c.startReports(ctx)

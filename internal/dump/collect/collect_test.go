@@ -60,7 +60,7 @@ func (s *session) dump(contents Contents, meanwhile func(message int)) {
 	writer := archive.NewWriter(&out, s.TempDir())
 	inlet, count := writer.Inlet("n"), 0
 	defer inlet.Close()
-	s.must(run(s.Context(), Request{Contents: contents, Folder: "n"}, []string{"RAY_AUTH_TOKEN=" + token}, func(message Message) error {
+	s.must(run(s.Context(), Request{Contents: contents, Folder: "n", Nodes: 64}, []string{"RAY_AUTH_TOKEN=" + token}, func(message Message) error {
 		for _, note := range message.Notes {
 			s.notes[strings.TrimPrefix(note.Path, "logs/")] = note
 		}

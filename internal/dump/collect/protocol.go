@@ -66,8 +66,9 @@ func (c Contents) Excluded() ([]*regexp.Regexp, error) {
 // A Request is for one node.
 type Request struct {
 	Contents
-	// Folder is the node's path in the archive.
+	// Folder is the node's path in the archive, and Nodes counts all that send to it.
 	Folder string
+	Nodes  int
 	// Caller is empty for a host outside the caller's cluster, which has no claim to its variables.
 	Caller remote.Caller
 	// Run is the job that the dump is about, if any. With OnlyRun, no other job's Ray will do in place of its own.
