@@ -38,6 +38,19 @@ func TestErrorsAreFoundInRaysFormats(t *testing.T) {
 	}
 }
 
+func TestALogInTwoPartsGivesTheSameFindings(t *testing.T) {
+	const log = "no KeyError: a\n[2026-01-01 12:00:05,500 C 1 1] b\n\nValueError: c"
+	for cut := range len(log) {
+		var s Scanner
+		s.Begin("log", modified)
+		s.Scan([]byte(log), 0, cut, 0)
+		s.Scan([]byte(log), cut, len(log), 0)
+		if got := s.Findings(); len(got) != 2 || s.errors != 2 || !slices.Equal(got, scan(log)) {
+			t.Errorf("cut at %d: %v", cut, got)
+		}
+	}
+}
+
 func TestTheCauseIsFoundBehindManyEarlierErrors(t *testing.T) {
 	var noise strings.Builder
 	for _, word := range strings.Fields("a b c d e f g h") {

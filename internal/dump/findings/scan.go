@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/berth-hpc/berth/internal/diagnose"
-	"github.com/berth-hpc/berth/internal/dump/sieve"
 )
 
 const (
@@ -42,9 +41,8 @@ type Finding struct {
 }
 
 var (
-	keywords = sync.OnceValue(func() *sieve.Sieve {
-		return sieve.New(" E ", " C ", "\tERR", "CRITICAL", "error", "exception", "*** SIG", "what():")
-	})
+	// signs spare most lines that begin with no time, or with a colour, the slow expressions below.
+	signs = [][]byte{[]byte("Error"), []byte(" error"), []byte("Exception"), []byte("*** SIG"), []byte("what():"), []byte("\tERR"), []byte("CRITICAL")}
 	// unstamped matches Python's exceptions, and the last words of a process that crashed.
 	unstamped = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`^(?:[\w.]*(?:Error|Exception)(?:\([\w.]*\))?(?::|$)|\*\*\* SIG|  what\(\):|Fatal Python error|Bus error)`)
@@ -74,28 +72,42 @@ func (s *Scanner) Begin(file string, modified time.Time) {
 	}
 }
 
-// Scan looks at window[from:to], and at the rest only to complete lines. The window begins at offset in the file.
+// Scan looks at the lines that begin in window[from:to]. The window begins at offset in the file.
 func (s *Scanner) Scan(window []byte, from, to int, offset int64) {
-	end := 0
-	for at := range keywords().Find(window[from:]) {
-		if at += from; at >= to || s.errors >= maxPerFile || s.distinct >= maxDistinct {
-			return
+	// A line that has begun before belongs to the part before.
+	for start := max(from-1, 0); start < to && s.errors < maxPerFile && s.distinct < maxDistinct; {
+		length := bytes.IndexByte(window[start:], '\n')
+		if length < 0 {
+			length = len(window) - start
 		}
-		if at < end {
-			continue
+		if line := window[start : start+min(length, maxLine)]; start >= from && mayBeError(line) {
+			s.consider(line, offset+int64(start))
 		}
-		start := end + bytes.LastIndexByte(window[end:at], '\n') + 1
-		line, _, _ := bytes.Cut(window[start:], []byte("\n"))
-		end = start + len(line)
-		s.consider(line[:min(len(line), maxLine)], offset+int64(start))
+		start += length + 1
 	}
+}
+
+// mayBeError is quick, since it sees every line.
+func mayBeError(line []byte) bool {
+	if _, rest, stamped := cutStamp(line); stamped {
+		return len(rest) > 1 && rest[1] != 'I' && rest[1] != 'W' && rest[1] != 'D'
+	}
+	return slices.ContainsFunc(signs, func(sign []byte) bool { return bytes.Contains(line, sign) })
+}
+
+func cutStamp(line []byte) (stamp, rest []byte, stamped bool) {
+	line = bytes.TrimPrefix(line, []byte("["))
+	if len(line) <= len(stampLayout) || line[4] != '-' || line[13] != ':' {
+		return nil, nil, false
+	}
+	return line[:len(stampLayout)], line[len(stampLayout):], true
 }
 
 func (s *Scanner) consider(line []byte, offset int64) {
 	if bytes.IndexByte(line, '\x1b') >= 0 {
 		line = colours().ReplaceAll(line, nil)
 	}
-	when, text, isError := parse(string(bytes.TrimRight(line, "\r")))
+	when, text, isError := parse(bytes.TrimRight(line, "\r"))
 	if !isError {
 		return
 	}
@@ -125,19 +137,19 @@ func (s *Scanner) consider(line []byte, offset int64) {
 }
 
 // parse reads "[TIME E PID TID] text" from Ray's C++, "TIME\tERROR text" from its Python, or a line with no time.
-func parse(line string) (when time.Time, text string, isError bool) {
-	stamped, bracket := strings.CutPrefix(line, "[")
-	if len(stamped) <= len(stampLayout) || stamped[4] != '-' || stamped[13] != ':' {
-		return when, line, unstamped().MatchString(line)
+func parse(line []byte) (when time.Time, text string, isError bool) {
+	stamp, rest, stamped := cutStamp(line)
+	if !stamped {
+		return when, string(line), unstamped().Match(line)
 	}
-	level, text, _ := strings.Cut(strings.TrimLeft(stamped[len(stampLayout):], " \t"), " ")
+	level, text, _ := strings.Cut(strings.TrimLeft(string(rest), " \t"), " ")
 	if !slices.Contains([]string{"E", "C", "ERR", "ERROR", "CRITICAL"}, level) {
 		return when, "", false
 	}
-	if _, after, found := strings.Cut(text, "] "); bracket && found {
+	if _, after, found := strings.Cut(text, "] "); line[0] == '[' && found {
 		text = after
 	}
-	when, _ = time.ParseInLocation(stampLayout, stamped[:len(stampLayout)], time.Local)
+	when, _ = time.ParseInLocation(stampLayout, string(stamp), time.Local)
 	return when, text, true
 }
 

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/berth-hpc/berth/internal/dump/sieve"
+	"github.com/berth-hpc/berth/internal/dump/redact/sieve"
 )
 
 const (
