@@ -1,4 +1,4 @@
-// Package scripts tests the ways to install berth.
+// Package scripts tests the ways to install berth, and that its manual is true.
 package scripts
 
 import (
@@ -65,6 +65,12 @@ func TestInstallingFromACloneWithNoCCompiler(t *testing.T) {
 		Says("built without a C compiler", `"GPU": 1`)
 }
 
+func TestInstallingWhereOnlyRootMayWriteSaysSo(t *testing.T) {
+	alice := testcluster.Use(t).User("alice")
+	alice.Copy("install")
+	alice.Run("bash install /usr/local").Exits(2).Says("cannot write to /usr/local", "~/.local")
+}
+
 // publish puts the checkout into a module proxy that is a folder.
 func publish(t *testing.T, version string) (proxy string) {
 	t.Helper()
@@ -111,7 +117,7 @@ func TestAReleaseArchive(t *testing.T) {
 	shell(t, `BERTH_VERSION=v2.0 scripts/release --native "$1"`, alice.Path("dist"))
 	alice.Run(`(cd dist && sha256sum -c SHA256SUMS) && tar -xzf dist/berth-v2.0-linux-*.tar.gz && mv berth-v2.0-linux-* moved &&
 		cd moved && sha256sum --quiet -c SHA256SUMS && cat share/modulefiles/berth/2.0.lua share/man/man1/berth-dump.1 share/doc/berth/docs/install.md`).
-		OK().Says("prepend_path", ".TH", "--session-dir")
+		OK().Says(`prepend_path("PATH"`, `prepend_path("MANPATH"`, ".TH", "--session-dir")
 	complete := func(words string) testcluster.Result {
 		return alice.Run(`. moved/share/bash-completion/completions/berth-ray; COMP_WORDS=(berth-ray ` + words + `)
 			COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _berth_ray; echo "[${COMPREPLY[*]}]"`).OK()

@@ -94,7 +94,7 @@ func flagList(options []option) (list string) {
 }
 
 func (a App) man() string {
-	return string(md2man.Render(fmt.Appendf(nil, `%% "%s" "1" "" "berth %s" "berth"
+	page := string(md2man.Render(fmt.Appendf(nil, `%% "%s" "1" "" "berth %s" "berth"
 
 # NAME
 
@@ -115,4 +115,6 @@ key in ~/.config/berth/config.toml or /etc/berth/config.toml.
 
 The manual is in share/doc/berth, beside the bin folder that holds this program.
 `, strings.ToUpper(a.Name), version.String(), a.Name, prose(a.Summary), a.describe(flagList), flagList(optionsOf(Command{}.allFlags())))))
+	// Hyphens would break flags and variables. md2man turns them off too early, before the title turns them on.
+	return strings.Replace(page, "\n.SH", "\n.nh\n.SH", 1)
 }
