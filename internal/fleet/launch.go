@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -61,10 +59,9 @@ type launch struct {
 }
 
 // start returns before the agents have answered. A share that the job no longer has becomes a failed node.
-func start(sched scheduler.Scheduler, job scheduler.Job, shares []scheduler.Node, task scheduler.Task) (*launch, error) {
-	l := &launch{Fleet: newFleet(sched), job: job, task: task, seed: make([]byte, ed25519.SeedSize)}
+func start(sched scheduler.Scheduler, job scheduler.Job, shares []scheduler.Node, task scheduler.Task, seed []byte) (*launch, error) {
+	l := &launch{Fleet: newFleet(sched), job: job, task: task, seed: seed}
 	l.route.launchOptions, l.route.outside = task.Options, !job.Has(sched.NodeName())
-	rand.Read(l.seed)
 	key, held := signer(l.seed), nameSet(job.NodeNames())
 	var nodes []*Node
 	for _, share := range shares {

@@ -163,7 +163,7 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	}
 	l, err := start(selection.Scheduler, job, nodes, scheduler.Task{
 		Argv: []string{agent, "serve", selection.Scheduler.Name()}, Options: selection.LaunchOptions, StartWithin: launchTime,
-	})
+	}, newSeed())
 	if err != nil {
 		return nil, err
 	}

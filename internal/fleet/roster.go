@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 
 	"golang.org/x/crypto/ssh"
 
@@ -12,6 +13,12 @@ import (
 type jobKey struct {
 	ssh.Signer
 	seed []byte
+}
+
+func newSeed() []byte {
+	seed := make([]byte, ed25519.SeedSize)
+	rand.Read(seed)
+	return seed
 }
 
 func signer(seed []byte) ssh.Signer {
