@@ -6,6 +6,7 @@ import (
 	"github.com/berth-hpc/berth/internal/access"
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/alloc/activity"
+	"github.com/berth-hpc/berth/internal/alloc/standby"
 	"github.com/berth-hpc/berth/internal/dump/collect"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/ray/supervisor"
@@ -22,7 +23,7 @@ func services() []agent.Route {
 		node.Routes(),
 		supervisor.Routes(),
 		probe.Routes(),
-		[]agent.Route{collect.Route()},
+		[]agent.Route{collect.Route(), standby.Route()},
 		stage.Routes(),
 		transfer.Routes(),
 	)

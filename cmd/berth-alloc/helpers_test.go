@@ -75,9 +75,11 @@ func (u user) awaitNodes(nodes ...string) listed {
 	return found
 }
 
+const hostnames = "berth-nodes exec --job " + name + " -- hostname | grep -o '[^ ]*$' | sort; exit ${PIPESTATUS[0]}"
+
 func (u user) reaches(nodes ...string) {
 	u.t.Helper()
-	output := u.Run("berth-nodes exec --job " + name + " -- hostname | grep -o '[^ ]*$' | sort; exit ${PIPESTATUS[0]}").OK().Stdout
+	output := u.Run(hostnames).OK().Stdout
 	if got := strings.Fields(output); !slices.Equal(got, nodes) {
 		u.t.Errorf("a command reached %q, want %q", got, nodes)
 	}

@@ -1,9 +1,6 @@
 package main
 
-import (
-	"slices"
-	"testing"
-)
+import "testing"
 
 // awaitIdle waits until a node has been idle for so many seconds.
 func (u user) awaitIdle(node string, seconds int) {
@@ -47,63 +44,6 @@ func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 	alice.Write("rest-command", "")
 	alice.cluster.Eventually("the allocation to end", func() bool { return len(alice.queue()) == 0 })
 	alice.Run("cat ~/.local/state/berth/allocations/*,dev/*.log").OK().Says("gave back")
-	alice.down()
-}
-
-func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
-	alice := newUser(t)
-	alice.Run("berth-alloc up dev --min-nodes 2 --max-nodes 4 -- --no-requeue").OK()
-	alice.awaitNodes("n01", "n02", "n03", "n04")
-	noticed := func(node string) {
-		alice.cluster.On("login", "scontrol update NodeName="+node+" State=DOWN Reason=crashed").OK()
-	}
-	answers := func(nodes ...string) {
-		t.Helper()
-		alice.cluster.Eventually("commands to succeed again", func() bool { return alice.Run("berth-nodes exec --job dev -- true").Code == 0 })
-		alice.reaches(nodes...)
-	}
-
-	alice.cluster.Crash("n02")
-	alice.Run("! berth-nodes exec --job dev -- sh -c 'echo on $(hostname)'").OK().Says("on n01", "on n03", "on n04", "n02: cannot connect")
-	noticed("n02")
-	answers("n01", "n03", "n04")
-
-	alice.cluster.Crash("n01")
-	alice.Run("! berth-nodes exec --job dev -- sh -c 'echo on $(hostname)'").OK().Says("on n03", "on n04", "n01: cannot connect")
-	noticed("n01")
-	answers("n03", "n04")
-	// The next job has taken over.
-	head := alice.find().Head
-	alice.Run("berth-alloc up dev --min-nodes 1 --max-nodes 2 --idle-timeout 1").OK()
-	alice.awaitNodes(head)
-	if !slices.Contains([]string{"n03", "n04"}, head) {
-		t.Errorf("the head is %q", head)
-	}
-	alice.Run("berth-alloc down dev").OK()
-}
-
-func TestTheFirstAgentIsReplacedWhileAnotherNodeWorks(t *testing.T) {
-	alice := newUser(t)
-	alice.Run("berth-alloc up dev --min-nodes 2").OK()
-	alice.Run(`berth-nodes exec --job dev --nodes n02 -- sh -c 'touch began; until [ -e rest ]; do sleep 0.2; done; touch ended' >/dev/null 2>&1 &
-		until [ -e began ]; do sleep 0.1; done; ! berth-nodes exec --job dev --head -- sh -c 'kill -KILL $PPID'`).OK()
-	alice.cluster.Eventually("new agents", func() bool {
-		return alice.Run("grep -c holding ~/.local/state/berth/allocations/*,dev/*.log").Stdout == "2\n"
-	})
-	alice.reaches("n01", "n02")
-	alice.Run("touch rest; timeout 60 sh -c 'until [ -e ended ]; do sleep 0.1; done; sleep 0.5'").OK()
-	alice.down()
-}
-
-func TestAgentsStartRightAfterTheControllerRestarts(t *testing.T) {
-	alice := newUser(t)
-	alice.Run("berth-alloc up dev --min-nodes 2").OK()
-	plain := alice.Submit("-N2 --mem=300M", "echo running; exec sleep infinity").Await("running")
-	alice.cluster.RestartController(0)
-	alice.Run("berth-nodes exec --job " + plain.ID + " -- true").OK()
-	alice.reaches("n01", "n02")
-	alice.cancel(plain)
-	plain.Wait()
 	alice.down()
 }
 

@@ -1,17 +1,18 @@
 // Package alloc is berth-alloc: named allocations that grow, shrink and end by themselves.
 //
-// An allocation is the user's jobs that carry its label. "up" submits the minimum and writes a plan. Each job's
-// batch script is a holder, which keeps that job's agents up. The holder of the oldest job, the head's, is also the
-// keeper: it alone submits the jobs above the minimum and gives idle nodes back. If it crashes, the next takes over.
+// An allocation is the user's jobs that carry its label. "up" submits the minimum and writes a plan. Each job has a
+// holder, which keeps that job's agents up: first its batch script, and if that node crashes, a successor on another.
+// The holder of the oldest job, the head's, is also the keeper: it alone submits the jobs above the minimum and gives
+// idle nodes back. If that whole job is lost, the next takes over.
 package alloc
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -30,6 +31,8 @@ type allocation struct {
 	cluster string
 	sched   scheduler.Scheduler
 	folder  state.Jobs
+	// program is berth-alloc's own path.
+	program string
 	logf    func(format string, args ...any)
 }
 
@@ -48,8 +51,23 @@ func open(c *cli.Context, name string) (*allocation, error) {
 	if err := c.Scheduler.CheckOptions(nil); err != nil {
 		return nil, exit.Hint(exit.Usage.Wrap(err), "allocations need a cluster with Slurm")
 	}
+	program, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
 	folder, cluster, err := fleet.JobsFolder(c, c.Scheduler)
-	return &allocation{name, cluster, c.Scheduler, folder, c.Logf}, err
+	return &allocation{name, cluster, c.Scheduler, folder, program, c.Logf}, err
+}
+
+// report logs a failure that the work goes on after.
+func (a *allocation) report(err error) {
+	if err != nil && !errors.Is(err, context.Canceled) {
+		a.logf("%v", err)
+	}
+}
+
+func (a *allocation) holdCommand() []string {
+	return []string{a.program, activity.HoldVerb, "--scheduler=" + a.sched.Name(), a.name}
 }
 
 // jobs asks the scheduler once.
@@ -71,13 +89,9 @@ func (a *allocation) logPath(id scheduler.JobID) string {
 
 // submit queues a job on nodes that the others do not have.
 func (a *allocation) submit(ctx context.Context, p plan, slot label.Slot, nodes int, others []label.Job) (scheduler.JobID, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return "", err
-	}
 	// The script needs nothing from the environment, which the user's options may hold back.
 	script := fmt.Sprintf("BERTH_STATE_DIR=%s exec %s", shellescape.Quote(filepath.Dir(string(a.folder))),
-		shellescape.QuoteCommand([]string{self, activity.HoldVerb, "--scheduler=" + a.sched.Name(), a.name}))
+		shellescape.QuoteCommand(a.holdCommand()))
 	return a.sched.Submit(ctx, scheduler.Submission{
 		Name: a.name, Tag: label.Tag(a.name, slot), Script: script, Nodes: nodes, Avoid: nodeNames(others),
 		Output: filepath.Join(strings.ReplaceAll(a.dir(), "%", "%%"), "%j.log"), Options: p.Options,
@@ -102,35 +116,4 @@ func size(jobs []label.Job) (nodes int) {
 		}
 	}
 	return nodes
-}
-
-// A backoff says when a question is due: less and less often.
-type backoff struct {
-	first, longest time.Duration
-	pause          time.Duration
-	next           time.Time
-}
-
-func (b *backoff) due() bool { return !time.Now().Before(b.next) }
-
-func (b *backoff) asked() {
-	b.pause = min(max(2*b.pause, b.first), b.longest)
-	b.next = time.Now().Add(b.pause)
-}
-
-func (b *backoff) reset() { b.pause, b.next = 0, time.Time{} }
-
-// wait counts a question, and reports false if ctx ends before the next is due.
-func (b *backoff) wait(ctx context.Context) bool {
-	b.asked()
-	return sleep(ctx, b.pause)
-}
-
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-time.After(pause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

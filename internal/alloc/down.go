@@ -98,7 +98,7 @@ func (a *allocation) stillThere(left []label.Job, cause error) error {
 // lastSeen names what the state folder knows, for when the scheduler is silent.
 func (a *allocation) lastSeen() (said string) {
 	for _, run := range a.marked(label.Ready) {
-		if p, ok := a.published(label.Job{Job: scheduler.Job{Run: run}}); ok {
+		if p, ok := a.published(run); ok {
 			names := make([]string, len(p.Roster.Members))
 			for i, member := range p.Roster.Members {
 				names[i] = member.Name

@@ -11,12 +11,10 @@ import (
 	"time"
 
 	"github.com/berth-hpc/berth/internal/alloc/label"
+	"github.com/berth-hpc/berth/internal/alloc/standby"
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
-	"github.com/berth-hpc/berth/internal/ray"
-	"github.com/berth-hpc/berth/internal/ray/client"
-	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/scheduler"
 	"github.com/berth-hpc/berth/slurm/hostlist"
@@ -32,7 +30,7 @@ const (
 	loanPatience = 2 * time.Second
 )
 
-// A holder is the batch script of one of an allocation's jobs.
+// A holder keeps one of an allocation's jobs.
 type holder struct {
 	*allocation
 	plan plan
@@ -41,6 +39,10 @@ type holder struct {
 	known []label.Job
 	// founder is set until the first keeping of a job that began as the head.
 	founder bool
+	// term is 0 for the batch script, and counts its successors.
+	term int
+	// revised tells that the job's roster has changed.
+	revised chan struct{}
 }
 
 // Hold runs as a job of the allocation, until that job is ended.
@@ -50,11 +52,12 @@ func Hold(c *cli.Context) error {
 		return err
 	}
 	a.logf = func(format string, args ...any) { c.Logf(time.Now().Format(time.DateTime)+" "+format, args...) }
-	h := &holder{allocation: a}
+	h := &holder{allocation: a, revised: make(chan struct{}, 1)}
 	if err := h.arrive(c); err != nil {
 		return err
 	}
-	if why, twin := unwanted(h.own, h.known, h.plan); why != "" {
+	h.term = standby.Term(h.folder, h.own.Run)
+	if why, twin := unwanted(h.own, h.known, h.plan); why != "" && (h.term == 0 || !h.own.Started()) {
 		h.logf("leaving, because %s", why)
 		if twin && h.folder.Create(h.own.Mark(label.Twin), nil) == nil {
 			defer os.Remove(h.folder.Path(h.own.Mark(label.Twin)))
@@ -62,7 +65,7 @@ func Hold(c *cli.Context) error {
 		}
 		return nil
 	}
-	h.founder = h.own.ID() == h.known[0].ID() && h.own.Slot != label.Extra
+	h.founder = h.term == 0 && h.own.ID() == h.known[0].ID() && h.own.Slot != label.Extra
 	for c.Err() == nil {
 		if err := h.serve(c); err != nil && c.Err() == nil {
 			return err
@@ -135,9 +138,7 @@ func sameSlot(own label.Job, jobs []label.Job) (label.Job, bool) {
 	return label.Job{}, false
 }
 
-var errAgentsLost = errors.New("lost this job's first agent")
-
-// serve holds one life of the job's agents. It returns nil when they need starting again.
+// serve holds the job's agents. It returns nil when they need finding or starting again.
 func (h *holder) serve(job context.Context) error {
 	agents, err := fleet.Open(job, fleet.Selection{Scheduler: h.sched}, fleet.Shared)
 	if errors.Is(err, scheduler.ErrUnavailable) {
@@ -148,65 +149,39 @@ func (h *holder) serve(job context.Context) error {
 		return err
 	}
 	defer agents.Close()
-	connection, err := agents.Nodes[0].Connect(job)
-	if err != nil {
-		return fmt.Errorf("%s: %w", agents.Nodes[0].Name, err)
-	}
-	ctx, lose := context.WithCancelCause(job)
-	defer lose(nil)
-	go func() {
-		_ = connection.Wait()
-		lose(errAgentsLost)
-	}()
-	h.logf("holding %s", hostlist.Fold(fleet.Names(agents.Nodes)))
+	ctx, end := context.WithCancelCause(job)
+	var tending sync.WaitGroup
+	defer tending.Wait()
+	defer end(nil)
+	tending.Go(func() { end(h.tend(ctx, agents.Rosters[0].Key)) })
+	h.logf("holding %s from %s", hostlist.Fold(fleet.Names(agents.Nodes)), h.sched.NodeName())
 
-	defer os.Remove(h.folder.Path(h.own.Mark(label.Ready)))
 	announce := sync.OnceFunc(func() {
 		if err := h.folder.Create(h.own.Mark(label.Ready), nil); err != nil && !errors.Is(err, fs.ErrExist) {
-			lose(err)
+			end(err)
 		}
 	})
 	defer time.AfterFunc(loanPatience, announce).Stop()
-	if h.follow(ctx, agents.Rosters[0], announce) {
+	if h.follow(ctx, announce) {
 		announce()
 		k := newKeeper(h)
 		if k.run(ctx); job.Err() != nil {
 			k.endAll(context.WithoutCancel(job))
 		}
 	}
-	if err := context.Cause(ctx); !errors.Is(err, errAgentsLost) || job.Err() != nil {
+	switch err := context.Cause(ctx); {
+	case errors.Is(err, errSucceeded):
+		if h.term == 0 { // the batch script's end would be the job's
+			h.logf("%v", err)
+			<-job.Done()
+		}
+		return err
+	case errors.Is(err, errRosterReplaced):
+		h.logf("%v", err)
+		sleep(job, time.Second)
+		return nil
+	default:
+		_ = os.Remove(h.folder.Path(h.own.Mark(label.Ready)))
 		return err
 	}
-	h.logf("%v; starting the agents again", errAgentsLost)
-	// The other agents may live on for their commands, and must not pass for the job's.
-	if published, ok := h.published(h.own); ok {
-		fleet.Withdraw(published)
-	}
-	sleep(job, time.Second)
-	return nil
-}
-
-// follow lends this job's nodes to each head in turn. It reports true once this job is the head.
-func (h *holder) follow(ctx context.Context, roster remote.Roster, announce func()) bool {
-	retry := backoff{first: 250 * time.Millisecond, longest: time.Minute}
-	for h.known[0].ID() != h.own.ID() {
-		if own, ok := h.published(h.own); ok {
-			roster = own.Roster // it may have been revised
-		}
-		if head, ok := h.published(h.known[0]); ok {
-			theirs := fleet.FromRosters(h.sched, head.Roster)
-			_ = client.Lend(ctx, theirs.Nodes[0], ray.Loan{Roster: roster, Standing: true}, func() {
-				announce()
-				retry.reset()
-			})
-			theirs.Close()
-		}
-		if !retry.wait(ctx) {
-			return false
-		}
-		if jobs, err := h.jobs(ctx); err == nil && len(label.Those(jobs, label.Job.Started)) > 0 {
-			h.known = jobs
-		}
-	}
-	return true
 }

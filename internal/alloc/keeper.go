@@ -94,21 +94,12 @@ func (k *keeper) look(ctx context.Context) bool {
 		return false
 	}
 	k.known = jobs
-	for _, job := range label.Those(jobs, label.Job.Started) {
-		k.report(k.revise(ctx, cut{job, job.NodeNames()}))
-	}
 	if slices.ContainsFunc(marked, func(run scheduler.Run) bool {
 		return !slices.ContainsFunc(jobs, func(job label.Job) bool { return job.Run == run })
 	}) {
 		k.sweep(ctx)
 	}
 	return true
-}
-
-func (k *keeper) report(err error) {
-	if err != nil && !errors.Is(err, context.Canceled) {
-		k.logf("%v", err)
-	}
 }
 
 // dismiss cancels the jobs that have no place in the allocation.

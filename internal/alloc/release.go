@@ -81,19 +81,25 @@ func (a *allocation) release(ctx context.Context, jobs []label.Job, going []hold
 
 // revise takes the nodes that a job no longer has out of its roster, so that commands stop trying them.
 func (a *allocation) revise(ctx context.Context, c cut) error {
-	p, ok := a.published(c.job)
+	p, ok := a.published(c.job.Run)
 	gone := func(member remote.Member) bool { return !slices.Contains(c.keep, member.Name) }
 	if !ok || !slices.ContainsFunc(p.Roster.Members, gone) || gone(p.Roster.Members[0]) {
 		return nil
 	}
-	p.Roster.Members, p.Generation = slices.DeleteFunc(p.Roster.Members, gone), p.Generation+1
+	p.Roster.Members = slices.DeleteFunc(p.Roster.Members, gone)
+	return a.republish(ctx, p)
+}
+
+// republish has the head of a changed roster publish it in place of the one that it was read from.
+func (a *allocation) republish(ctx context.Context, p remote.Publication) error {
+	p.Generation++
 	agents := fleet.FromRosters(a.sched, p.Roster)
 	defer agents.Close()
 	ctx, cancel := context.WithTimeout(ctx, reviseTime)
 	defer cancel()
 	if _, err := fleet.Call(ctx, agents.Nodes[0], remote.Lead, p); err != nil {
-		if now, _ := a.published(c.job); now.Generation < p.Generation { // else another command was first
-			return fmt.Errorf("tell %s that %v has shrunk: %w", agents.Nodes[0].Name, c.job.Run, err)
+		if now, _ := a.published(p.Roster.Run); now.Generation < p.Generation { // else another command was first
+			return fmt.Errorf("tell %s that the nodes of %v have changed: %w", agents.Nodes[0].Name, p.Roster.Run, err)
 		}
 	}
 	return nil

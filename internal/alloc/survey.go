@@ -27,9 +27,9 @@ type holding struct {
 	activity.Report
 }
 
-func (a *allocation) published(job label.Job) (remote.Publication, bool) {
-	p, ok := fleet.Published(a.folder, a.cluster, job.ID())
-	return p, ok && p.Roster.Run == job.Run
+func (a *allocation) published(run scheduler.Run) (remote.Publication, bool) {
+	p, ok := fleet.Published(a.folder, a.cluster, run.Job)
+	return p, ok && p.Roster.Run == run
 }
 
 // survey asks the nodes of the jobs that have started how idle they are. The head comes first.
@@ -42,7 +42,7 @@ func (a *allocation) survey(ctx context.Context, jobs []label.Job, touch bool) [
 	var rosters []remote.Roster
 	firsts := map[scheduler.JobID]string{}
 	for _, job := range jobs {
-		if p, ok := a.published(job); ok {
+		if p, ok := a.published(job.Run); ok {
 			rosters, firsts[job.ID()] = append(rosters, p.Roster), p.Roster.Members[0].Name
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
+	"github.com/berth-hpc/berth/internal/alloc/standby"
 	"github.com/berth-hpc/berth/internal/gpu"
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
@@ -51,7 +52,7 @@ const (
 )
 
 // upkeep are the services that berth uses whether or not anybody works.
-var upkeep = []string{string(Service), string(remote.Lead), string(ray.Lend), string(node.Serve)}
+var upkeep = []string{string(Service), string(standby.Service), string(remote.Lead), string(ray.Lend), string(node.Serve)}
 
 type watcher struct {
 	mutex     sync.Mutex
