@@ -130,6 +130,11 @@ func LookPath(name string, env []string, dir string) (string, error) {
 		folders = filepath.SplitList(path)
 	}
 	failure := exit.NotFound.Errorf("%s: command not found", name)
+	if strings.Contains(name, " ") && !filepath.IsAbs(name) {
+		failure = exit.Hint(failure, "no shell reads this; give separate words, or bash -c 'COMMAND'")
+	} else if info, err := os.Stat(dir + "/" + name); err == nil && info.Mode().IsRegular() {
+		failure = exit.Hint(failure, "to run the file in this folder, put its interpreter or ./ before it")
+	}
 	for _, folder := range folders {
 		// filepath.Join would drop "link/..", which the kernel does not.
 		path := name
