@@ -4,12 +4,14 @@ import (
 	"context"
 	"os"
 	"slices"
+	"strings"
 
 	urfave "github.com/urfave/cli/v2"
 
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/sshd"
 	"github.com/berth-hpc/berth/internal/transfer"
 )
 
@@ -54,6 +56,18 @@ func copyOperands(c *cli.Context) (sources []string, dest, dir string, err error
 	return operands[:len(operands)-1], operands[len(operands)-1], dir, err
 }
 
+// refuseNodePrefix catches scp's NODE:PATH, which would be a relative path here.
+func refuseNodePrefix(nodes []*fleet.Node, paths ...string) error {
+	for _, path := range paths {
+		name, rest, found := strings.Cut(path, ":")
+		if found && slices.ContainsFunc(nodes, func(node *fleet.Node) bool { return node.Name == name }) {
+			return exit.Hint(exit.Usage.Errorf("%q begins with a node's name", path),
+				"write --nodes %s and %q, or put ./ before a path that really has this name", name, rest)
+		}
+	}
+	return nil
+}
+
 func push(c *cli.Context) error {
 	sources, dest, dir, err := copyOperands(c)
 	if err != nil {
@@ -64,6 +78,9 @@ func push(c *cli.Context) error {
 		return exit.Usage.Wrap(err)
 	}
 	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error {
+		if err := refuseNodePrefix(nodes, dest); err != nil {
+			return err
+		}
 		view := transfer.NewView(c, "pushed", "to", operands.Archive.Size()*int64(len(nodes)))
 		view.Skipped(nil, operands.Archive.Special)
 		outcomes := operands.Plan(ctx, nodes, view.Progress).To(ctx, nodes)
@@ -76,7 +93,11 @@ func pull(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	into = sshd.ExpandHome(into)
 	return fleet.OnSelected(c, func(ctx context.Context, nodes []*fleet.Node) error {
+		if err := refuseNodePrefix(nodes, sources...); err != nil {
+			return err
+		}
 		if err := os.MkdirAll(into, 0o777); err != nil {
 			return exit.Usage.Wrap(err)
 		}

@@ -122,6 +122,10 @@ func TestCopies(t *testing.T) {
 	b.alice.Run("script -qec 'berth-nodes push --job "+b.job+" tree/big /tmp/copy/' /dev/null").OK().Says("%", "pushed 1 file")
 	b.alice.Run("mkdir own && cd own && touch file && berth-nodes pull -q --job "+b.job+" . out && ls -A out/n04").OK().Says("file").Omits("out", "pulled")
 	b.alice.Run("berth-nodes push --job " + b.job + " tree missing /tmp/copy/none").Exits(2).Says(`missing": no such file`)
+	b.alice.Run("berth-nodes push --job " + b.job + " tree n04:/tmp/copy").Exits(2).Says("--nodes n04")
+	b.alice.Run("berth-nodes pull --job " + b.job + " n04:/tmp/copy scp").Exits(2).Says("--nodes n04")
+	b.alice.Run("HOME=$PWD BERTH_STATE_DIR=${BERTH_STATE_DIR:-/home/alice/.local/state/berth} berth-nodes pull --job " + b.job + " /etc/hosts '~/quoted' && ls quoted/n04").OK().Says("hosts")
+	b.alice.Run("test ! -e n04: && test ! -e scp").OK()
 	b.alice.Run("berth-nodes push tree").Exits(2).Says("SRC... DEST")
 	b.On("n01", "test ! -e /tmp/copy/none && ! find /tmp/copy "+b.alice.Dir+" -name '.berth-*' | grep .").OK()
 }
