@@ -92,7 +92,11 @@ func withCluster(c *cli.Context, use func(head *fleet.Node, cluster ray.Cluster)
 	}
 	switch {
 	case isNotRunning(err):
-		return exit.Hint(errors.New("no Ray cluster is up in this job"), "start one with 'berth-ray start'")
+		start := "berth-ray start"
+		if c.Flags.IsSet("job") {
+			start += " --job " + c.Flags.String("job")
+		}
+		return exit.Hint(errors.New("no Ray cluster is up in this job"), "start one with '%s'", start)
 	case err != nil:
 		return err
 	}
