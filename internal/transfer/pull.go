@@ -43,7 +43,7 @@ func (p Pull) From(ctx context.Context, nodes []*fleet.Node) []fleet.Outcome[Tot
 		for _, source := range p.Sources {
 			request.Sources = append(request.Sources, onNode(node, p.Dir, source))
 		}
-		u := &unpacker{to: disk{}, root: within(into, folderFor(node.Name)), progress: p.Progress}
+		u := &unpacker{to: disk{}, root: within(into, folderFor(node.Name)), alone: true, progress: p.Progress}
 		if !node.ThroughSSHD() {
 			return p.fromAgent(ctx, node, request, u)
 		}

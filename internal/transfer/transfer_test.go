@@ -76,8 +76,12 @@ func streamOf(archive *Archive, offset int64) []byte {
 	return stream.Bytes()
 }
 
-func unpackInto(root string, stream []byte) (Totals, error) {
-	return (&unpacker{to: disk{}, root: root, progress: func(int64) {}}).unpack(context.Background(), bytes.NewReader(stream))
+// unpackInto is the receiving end of a pull.
+func unpackInto(root string, stream []byte) (Totals, error) { return unpackAs(true, root, stream) }
+
+func unpackAs(alone bool, root string, stream []byte) (Totals, error) {
+	u := &unpacker{to: disk{}, root: root, alone: alone, progress: func(int64) {}}
+	return u.unpack(context.Background(), bytes.NewReader(stream))
 }
 
 func TestACopyEqualsItsSourceFromAnyOffset(t *testing.T) {
@@ -91,7 +95,7 @@ func TestACopyEqualsItsSourceFromAnyOffset(t *testing.T) {
 			r.Fatalf("the stream from %d differs", cut)
 		}
 		for range 2 { // the second time over the first
-			must(unpackInto(dir+"/copy", stream))
+			must(unpackAs(rapid.Bool().Draw(r, "alone"), dir+"/copy", stream))
 			if diff := cmp.Diff(snapshot(dir+"/tree"), snapshot(dir+"/copy/tree")); diff != "" {
 				r.Fatal(diff)
 			}
@@ -104,13 +108,14 @@ func TestAStreamCutShortLeavesOnlyWholeFiles(t *testing.T) {
 		dir := t.TempDir()
 		drawTree(r, dir+"/tree")
 		stream := streamOf(archiveOf(dir+"/tree"), 0)
-		check(os.MkdirAll(dir+"/copy/tree", 0o700))
-		if _, err := unpackInto(dir+"/copy", stream[:rapid.IntRange(0, len(stream)-1).Draw(r, "cut")]); !errors.Is(err, errCutShort) {
+		check(os.Mkdir(dir+"/copy", 0o700))
+		cut := rapid.IntRange(0, len(stream)-1).Draw(r, "cut")
+		if _, err := unpackAs(rapid.Bool().Draw(r, "alone"), dir+"/copy", stream[:cut]); !errors.Is(err, errCutShort) {
 			r.Fatalf("got %v", err)
 		}
-		source := snapshot(dir + "/tree")
-		for name, state := range snapshot(dir + "/copy/tree") {
-			if state[0] != 'd' && state != source[name] {
+		source := snapshot(dir)
+		for name, state := range snapshot(dir + "/copy") {
+			if source[name] == "" || state[0] != 'd' && state != source[name] {
 				r.Fatalf("%q is %s, not %s", name, state, source[name])
 			}
 		}
@@ -125,9 +130,9 @@ func TestManyWritersOfOneDestination(t *testing.T) {
 	}
 	stream := streamOf(archiveOf(dir+"/tree"), 0)
 	var writers sync.WaitGroup
-	for range 8 {
+	for i := range 8 {
 		writers.Go(func() {
-			if _, err := unpackInto(dir+"/copy", stream); err != nil {
+			if _, err := unpackAs(i < 6, dir+"/copy", stream); err != nil {
 				t.Error(err)
 			}
 		})

@@ -3,6 +3,7 @@ package transfer
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
-
-	"golang.org/x/sync/errgroup"
+	"sync"
 )
 
 // Totals count what a copy brought. Links count as files.
@@ -29,6 +29,8 @@ type unpacker struct {
 	root string
 	// trusted lets the stream say that a link at the top of the destination is to be followed.
 	trusted bool
+	// alone means that no other writer is expected below the root, so that drafts pay.
+	alone bool
 	// progress hears of each part of a file that has come.
 	progress func(bytes int64)
 
@@ -37,6 +39,9 @@ type unpacker struct {
 	links   []placement
 	totals  Totals
 	wrote   bool
+	draft   *draft
+	// unwritten counts the small files that wait for a writer or are with one.
+	unwritten sync.WaitGroup
 }
 
 // A folder is one that the stream may write into.
@@ -53,6 +58,8 @@ type placement struct {
 	target string
 	// isSource means that the target is the entry's own source, and must be left alone.
 	isSource bool
+	// draft is set if the parent is still a draft.
+	draft *draft
 }
 
 type smallFile struct {
@@ -64,28 +71,32 @@ var errBroken = errors.New("the sender could not read it")
 
 func (u *unpacker) unpack(ctx context.Context, stream io.Reader) (Totals, error) {
 	u.folders = map[string]*folder{".": {placement: placement{target: u.root}}}
-	writing, failed := errgroup.WithContext(ctx)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	small := make(chan smallFile, u.to.writers())
+	defer close(small)
 	for range u.to.writers() {
-		writing.Go(func() error {
-			for file := range small {
-				if err := u.writeFile(file.placement, bytes.NewReader(file.content)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		go u.writeSmall(ctx, small, fail)
 	}
-	err := u.readAll(failed, bufio.NewReaderSize(stream, chunkSize), small)
-	close(small)
-	if failure := writing.Wait(); failure != nil {
-		err = failure
-	}
+	err := u.readAll(ctx, bufio.NewReaderSize(stream, chunkSize), small)
+	u.unwritten.Wait()
+	err = cmp.Or(context.Cause(ctx), err, u.publish())
 	if err == nil {
 		err = u.finish()
 	}
 	u.totals.Untouched = u.totals.Files > 0 && !u.wrote
 	return u.totals, err
+}
+
+func (u *unpacker) writeSmall(ctx context.Context, small <-chan smallFile, fail context.CancelCauseFunc) {
+	for file := range small {
+		if ctx.Err() == nil {
+			if err := u.writeFile(file.placement, bytes.NewReader(file.content)); err != nil {
+				fail(err)
+			}
+		}
+		u.unwritten.Done()
+	}
 }
 
 func (u *unpacker) readAll(ctx context.Context, in *bufio.Reader, small chan<- smallFile) error {
@@ -100,8 +111,11 @@ func (u *unpacker) readAll(ctx context.Context, in *bufio.Reader, small chan<- s
 				return fmt.Errorf("make the folder %q: %w", path.Clean(u.root), reason(err))
 			}
 		}
-		if e.Path == "" {
-			return nil
+		if !u.draft.holds(e) {
+			err = u.publish()
+		}
+		if err != nil || e.Path == "" {
+			return err
 		}
 		p, err := u.place(e)
 		if err != nil {
@@ -115,7 +129,7 @@ func (u *unpacker) readAll(ctx context.Context, in *bufio.Reader, small chan<- s
 			u.links = append(u.links, p)
 			u.totals.Files++
 		default:
-			err = u.readFile(ctx, p, &content{ctx, in, e.Size, u.progress}, small)
+			err = u.readFile(p, &content{ctx, in, e.Size, u.progress}, small)
 		}
 		if err != nil {
 			return err
@@ -129,7 +143,7 @@ func (u *unpacker) place(e Entry) (placement, error) {
 	if name := path.Base(e.Path); parent == nil || e.Path != path.Clean(e.Path) || name == "." || name == ".." {
 		return placement{}, fmt.Errorf("refused %q: it lies outside the destination", e.Path)
 	}
-	p := placement{Entry: e, parent: parent, target: within(parent.target, path.Base(e.Path)), isSource: parent.isSource}
+	p := placement{Entry: e, parent: parent, target: within(parent.target, path.Base(e.Path)), isSource: parent.isSource, draft: u.draft}
 	if strings.Contains(e.Path, "/") || e.Mode.Type() == fs.ModeSymlink {
 		return p, nil
 	}
@@ -141,7 +155,7 @@ func (u *unpacker) place(e Entry) (placement, error) {
 	return p, nil
 }
 
-func (u *unpacker) readFile(ctx context.Context, p placement, from io.Reader, small chan<- smallFile) (err error) {
+func (u *unpacker) readFile(p placement, from io.Reader, small chan<- smallFile) (err error) {
 	switch {
 	case p.isSource:
 		_, err = io.Copy(io.Discard, from)
@@ -150,10 +164,8 @@ func (u *unpacker) readFile(ctx context.Context, p placement, from io.Reader, sm
 	default:
 		data := bytes.NewBuffer(make([]byte, 0, p.Size+bytes.MinRead))
 		if _, err = data.ReadFrom(from); err == nil {
-			select {
-			case small <- smallFile{p, data.Bytes()}:
-			case <-ctx.Done():
-			}
+			u.unwritten.Add(1)
+			small <- smallFile{p, data.Bytes()}
 		}
 	}
 	if errors.Is(err, errBroken) { // the sender reports it

@@ -34,11 +34,12 @@ func (p placement) failed(err error) error {
 }
 
 // inside makes a change in a folder that may be closed for a moment. Each node that finishes the same copy makes a
-// read-only folder so again, and some filesystems show a new folder before they have given it to its owner.
+// read-only folder so again, some filesystems show a new folder before they have given it to its owner, and another
+// pull's draft may take the place of one that is still empty.
 func (u *unpacker) inside(f *folder, change func() error) error {
 	const tries, pause = 100, 10 * time.Millisecond
 	err := change()
-	for try := 0; try < tries && errors.Is(err, fs.ErrPermission); try++ {
+	for try := 0; try < tries && (errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist)); try++ {
 		if !f.Mode.IsDir() || f.Mode&ownerBits == ownerBits || u.to.Chmod(f.target, f.Mode|ownerBits) != nil {
 			time.Sleep(pause)
 		}
@@ -54,6 +55,9 @@ func (u *unpacker) makeFolder(p placement) error {
 		return nil
 	}
 	u.ordered = append(u.ordered, f)
+	if u.alone && u.isNew(p) {
+		return u.beginDraft(f)
+	}
 	return p.failed(u.inside(p.parent, func() error {
 		err := u.to.Mkdir(p.target)
 		if f.fresh = err == nil; !f.fresh {
@@ -75,6 +79,11 @@ func (u *unpacker) makeFolder(p placement) error {
 	}))
 }
 
+func (u *unpacker) isNew(p placement) bool {
+	_, err := u.to.Lstat(p.target)
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // replace has build make a file or link under a temporary name, and then gives it the real one.
 func (u *unpacker) replace(p placement, build func(temporary string) error) error {
 	if !p.parent.fresh {
@@ -86,11 +95,14 @@ func (u *unpacker) replace(p placement, build func(temporary string) error) erro
 	}
 	folder, _ := path.Split(p.target)
 	temporary := folder + temporaryName()
+	if p.draft != nil {
+		temporary = within(p.draft.path, path.Base(p.Path))
+	}
 	err := build(temporary)
 	if err == nil {
 		err = u.to.SetTime(temporary, p.Entry)
 	}
-	if err == nil {
+	if err == nil && p.draft == nil {
 		err = u.inside(p.parent, func() error { return u.to.PosixRename(temporary, p.target) })
 	}
 	if err != nil {
