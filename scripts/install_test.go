@@ -61,7 +61,8 @@ func TestInstallingFromACloneWithNoCCompiler(t *testing.T) {
 		t.Errorf("the script printed:\n%s", printed)
 	}
 	runsTheMainJob(t, alice, "'a prefix'/bin", "1.0")
-	alice.Submit("--gpus=1 --mem=2G", installed("'a prefix'/bin")+"berth-usage show && berth-ray resources --json").Wait().OK().
+	// With a library path there might be a driver, so its absence is not the reason given.
+	alice.Submit("--gpus=1 --mem=2G", installed("'a prefix'/bin")+"LD_LIBRARY_PATH=/opt berth-usage show && berth-ray resources --json").Wait().OK().
 		Says("built without a C compiler", `"GPU": 1`)
 }
 
