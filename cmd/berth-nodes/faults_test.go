@@ -49,10 +49,14 @@ func TestFirewall(t *testing.T) {
 	s := newSite(t, "-N3 -w n01,n02,n03")
 	lift := s.firewall("reject with tcp reset")
 	s.prints("nodes exec hostname", "n01: n01", "n02: n02", "n03: n03")
+	const copies = `head -c 3000000 /dev/urandom >blob && nodes push -q blob /tmp/walled && nodes pull -q /tmp/walled back &&
+		nodes exec rm /tmp/walled && for node in n01 n02 n03; do cmp blob back/$node/walled || exit; done; rm -r back`
+	s.run(copies).OK()
 	lift()
 	lift = s.firewall("drop")
 	s.prints(`nodes ssh-config >config && head -c 3000000 /dev/urandom >blob && scp -F config blob n03:$PWD/copy &&
 		ssh -F config n02 cat $PWD/copy | cmp - blob && echo same`, "same")
+	s.run(copies).OK()
 	lift()
 	// With no firewall, no step is started.
 	s.prints(`next() { srun --jobid $JOB --overlap -N1 -n1 printenv SLURM_STEP_ID; }

@@ -1,6 +1,9 @@
 package main
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestSSHConfig(t *testing.T) {
 	s := newSite(t, "-N2 -w n01,n02")
@@ -35,6 +38,25 @@ func TestSSHConfig(t *testing.T) {
 	s.run("ssh -F config n01 true").Exits(255).Says("no agents up")
 }
 
+func TestMPI(t *testing.T) {
+	s := newSite(t, "")
+	s.alice.Write("sum.py", `import os
+from ctypes import *
+mpi = CDLL("libmpi.so.40", RTLD_GLOBAL)
+one, total = c_int(1), c_int()
+mpi.MPI_Init(None, None)
+mpi.MPI_Allreduce(byref(one), byref(total), 1, mpi.ompi_mpi_int, mpi.ompi_mpi_op_sum, mpi.ompi_mpi_comm_world)
+open("sums", "a").write(f"{os.uname().nodename} {total.value}\n")
+mpi.MPI_Finalize()
+`)
+	s.alice.Submit("-N2 -c2 -w n01,n02", `set -e
+		berth-nodes ssh-config --iface ib0 >job.conf
+		berth-nodes list --format mpi --iface ib0 >hosts
+		mpirun --hostfile hosts --mca ras ^slurm --mca plm rsh --mca plm_rsh_args "-F $PWD/job.conf" /usr/bin/python3 sum.py
+		berth-nodes down`).Wait().OK()
+	sameLines(t, "the ranks", s.alice.Read("sums"), "n01 4", "n01 4", "n02 4", "n02 4")
+}
+
 func TestHosts(t *testing.T) {
 	s := newSite(t, "")
 	s.freshSSHFolder()
@@ -50,6 +72,16 @@ func TestHosts(t *testing.T) {
 
 	checkExec(s, "berth-nodes exec --hosts 'alice@n[01-02]:22' --ssh-key key")
 	s.run("test ! -e ~/.cache/berth").OK()
+
+	// A client that is killed takes its commands along, once each has a guard: a child of its sshd that waits in "/".
+	const guarded = `until pgrep -P $PPID | xargs -I@ readlink /proc/@/cwd | grep -qx /; do sleep 0.1; done; `
+	s.run(`rm -f started.*; berth-nodes exec --hosts n02 --ssh-key key ` + strings.Replace(trees, "touch", guarded+"touch", 1) + ` &>/dev/null &
+		until [ -e started.n02 ]; do sleep 0.1; done; kill -KILL $!`).OK()
+	s.Eventually("the commands to end", func() bool { return s.On("n02", "pgrep -xf 'sleep 7001'").Code == 1 })
+	// The guard spares what a finished command has left in the background.
+	s.run(`berth-nodes exec --hosts n02 --ssh-key key --shell 'sleep 7002 &>/dev/null & ` + guarded + `'`).OK()
+	s.Eventually("the sessions to end", func() bool { return s.On("n02", "pgrep -u alice -x 'sh|sshd'").Code == 1 })
+	s.On("n02", "pkill -xf 'sleep 7002'").OK()
 
 	s.prints(`ssh-agent bash -c 'ssh-add -q key; berth-nodes exec --hosts n02 hostname'`, "n02: n02")
 	s.run("cp key ~/.ssh/id_ed25519").OK()
@@ -83,18 +115,21 @@ func TestHosts(t *testing.T) {
 		[ "$before" = "$(stat -c %i agent-*)" ] && stat -c %a . agent-*
 		rm agent-*; touch -d yesterday agent-{1..5}; berth-nodes list --hosts n02 --iface ib0 >/dev/null; ls | wc -l`, "10.78.1.3", "700", "700", "3")
 
-	// The stand-in for Docker runs the command with another home, as a container would.
+	// The stand-in for Docker runs the command with another home and a /tmp that the host's SFTP server cannot see.
 	s.alice.Write("bin/docker", `#!/bin/bash
 [[ "${*:1:4}" == "exec -i -- ray_box" ]] || { echo "No such container: $4" >&2; exit 1; }
-mkdir -p /tmp/box; HOME=/tmp/box INSIDE=$4 exec "${@:5}"`)
+mkdir -p /var/tmp/box/box; export HOME=/tmp/box INSIDE=$4
+exec unshare -rm sh -c 'mount --bind /var/tmp/box /tmp && exec "$@"' - "${@:5}"`)
 	s.On("n01", "mount --bind "+s.alice.Dir+"/bin /usr/local/bin").OK()
-	defer s.On("n01", "umount /usr/local/bin; rm -rf /tmp/box")
+	defer s.On("n01", "umount /usr/local/bin; rm -rf /var/tmp/box")
 	s.alice.Write("ray.yaml", "provider: {type: local, head_ip: n01, worker_ips: []}\n"+
 		"auth: {ssh_user: alice, ssh_private_key: ~/.ssh/id_ed25519}\ndocker: {container_name: ray_box}\n")
 	s.prints(`berth-nodes list --ray-config ray.yaml --iface ib0 --format addresses
 		PYTHONPATH=/here berth-nodes exec --ray-config ray.yaml --shell 'echo "$INSIDE [$PYTHONPATH] $(ls ~/.cache/berth | wc -l)"'`,
 		"10.78.1.2", "n01: ray_box [] 1")
-	s.run("berth-nodes push --ray-config ray.yaml ray.yaml /tmp/box/ && berth-nodes pull --ray-config ray.yaml /tmp/box/ray.yaml back && cmp ray.yaml back/n01/ray.yaml").OK()
+	s.run(`berth-nodes push --ray-config ray.yaml bin /tmp/box/ && berth-nodes pull --ray-config ray.yaml /tmp/box/bin back &&
+		diff -r bin back/n01/bin && test -x back/n01/bin/docker`).OK()
+	s.On("n01", "test -x /var/tmp/box/box/bin/docker -a ! -e /tmp/box").OK()
 	s.run("berth-nodes exec --ray-config ray.yaml --docker gone true").Exits(125).Says("No such container: gone", "did not start")
 }
 

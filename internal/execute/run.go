@@ -139,17 +139,17 @@ func (r *run) on(ctx context.Context, rank int) result {
 	defer hangUp(nil)
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(endTime, func() { hangUp(context.Cause(ctx)) }) })()
 	stdout, stderr := r.output.streams(rank)
-	session, end, err := r.start(lasting, node, variables, stderr)
+	session, err := r.start(lasting, node, variables, stderr)
 	if err != nil {
 		return result{failure: err}
 	}
 	r.mutex.Lock()
-	r.sessions = append(r.sessions, session)
+	r.sessions = append(r.sessions, session.Session)
 	r.mutex.Unlock()
 	ended := make(chan struct{})
 	spare := context.AfterFunc(ctx, func() {
 		defer close(ended)
-		end()
+		session.end()
 	})
 	go func() {
 		if r.input == nil || r.input.copyTo(session.Out, rank) {
@@ -163,19 +163,29 @@ func (r *run) on(ctx context.Context, rank int) result {
 		return result{failure: context.Cause(ctx)}
 	}
 	if code, exited := errors.AsType[exit.Code](err); exited || err == nil {
+		session.finished()
 		return result{code: code}
 	}
 	return result{failure: fmt.Errorf("%w; the command may have run", err)}
 }
 
-// start also returns the way to end the command's process tree.
-func (r *run) start(ctx context.Context, node *fleet.Node, variables []string, stderr io.Writer) (*fleet.Session[remote.None], func(), error) {
+// started is the command on one node.
+type started struct {
+	*fleet.Session[remote.None]
+	// end ends its process tree, and finished says that it has ended by itself.
+	end, finished func()
+}
+
+func (r *run) start(ctx context.Context, node *fleet.Node, variables []string, stderr io.Writer) (*started, error) {
 	if node.ThroughSSHD() {
 		return r.startInShell(ctx, node, variables, stderr)
 	}
 	command := remote.Command{Caller: r.Caller, Argv: r.Argv, Variables: append(variables, "PWD="+r.Dir)}
 	session, err := fleet.Start(ctx, node, remote.Exec, command, stderr)
-	return session, func() { session.End() }, err
+	if err != nil {
+		return nil, err
+	}
+	return &started{Session: session, end: session.End, finished: func() {}}, nil
 }
 
 // relaySignals passes on the signals that are messages to the command.

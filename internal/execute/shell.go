@@ -14,21 +14,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/fleet"
 	"github.com/berth-hpc/berth/internal/proc"
-	"github.com/berth-hpc/berth/internal/remote"
 )
-
-// endScript ends a command's process group, and whatever left it but still has its mark.
-const endScript = `send() {
-	found=1
-	for target in "-$leader" $(grep -lF "$mark" /proc/[0-9]*/environ | cut -d/ -f3); do
-		kill -s "$1" -- "$target" && found=0
-	done 2>/dev/null
-	return $found
-} 2>/dev/null
-send TERM; send CONT
-tries=20
-while [ $((tries -= 1)) -ge 0 ] && send 0; do sleep 0.1; done
-send KILL`
 
 var (
 	shellName = regexp.MustCompile(`^[[:alpha:]_][[:word:]]*$`)
@@ -40,20 +26,19 @@ var (
 )
 
 // startInShell runs the command where there is only a shell.
-func (r *run) startInShell(ctx context.Context, node *fleet.Node, variables []string, stderr io.Writer) (*fleet.Session[remote.None], func(), error) {
+func (r *run) startInShell(ctx context.Context, node *fleet.Node, variables []string, stderr io.Writer) (*started, error) {
 	mark := proc.MarkVariable + "=" + rand.Text()
 	session, err := fleet.Shell(ctx, node, r.script(node.Run.Job != "", append(variables, mark)), stderr)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	line, _ := session.In.ReadString('\n')
 	leader, err := strconv.Atoi(strings.TrimSpace(line))
 	if err != nil || leader <= 1 { // "-1" would mean every process of the user
-		return nil, nil, fleet.ErrLost
+		return nil, fmt.Errorf("%w; the command may have run", fleet.ErrLost)
 	}
-	return session, func() {
-		_, _ = fleet.Output(ctx, node, fmt.Sprintf("leader=%d mark=%s\n%s", leader, mark, endScript))
-	}, nil
+	g := newGuard(ctx, node, leader, mark)
+	return &started{Session: session, end: g.end, finished: g.dismiss}, nil
 }
 
 // script prints its process id and becomes the command.
