@@ -98,6 +98,8 @@ type Step interface {
 	Messages() string
 	// Refusals gives the reason for each node on which, by the launcher's word so far, the task failed.
 	Refusals() map[string]string
+	// Launchers are the ids of the processes on this machine that have been started for the step.
+	Launchers() []int
 	// Kill ends the tasks with no chance to clean up.
 	Kill()
 }

@@ -26,6 +26,9 @@ type step struct {
 	messages *os.File
 	failed   chan struct{}
 	done     chan struct{}
+
+	mutex sync.Mutex
+	pids  []int
 }
 
 // StartStep starts launcher processes and joins them into one [Step]. It is for backends.
@@ -90,6 +93,9 @@ func (s *step) start(launcher *exec.Cmd) error {
 	err := launcher.Start()
 	if err == nil {
 		context.AfterFunc(s.alive, func() { _ = launcher.Process.Kill() })
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.pids = append(s.pids, launcher.Process.Pid)
 	}
 	return err
 }
@@ -129,6 +135,12 @@ func (s *step) Messages() string {
 
 // Refusals is left to a backend that can read its launcher's messages.
 func (s *step) Refusals() map[string]string { return nil }
+
+func (s *step) Launchers() []int {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return slices.Clone(s.pids)
+}
 
 func (s *step) Kill() { s.kill() }
 

@@ -107,6 +107,15 @@ func TestUpAndDown(t *testing.T) {
 	}
 }
 
+// An srun that the script's end kills keeps the job's nodes for seconds more.
+func TestCommandsWaitForTheirLauncher(t *testing.T) {
+	s := newSite(t, "")
+	// On a loaded machine, the wait may run out first.
+	s.alice.Submit("-N2", `launchers() { pgrep -f "^srun --jobid=$SLURM_JOB_ID" >/dev/null; }
+		waits() { local start=${EPOCHREALTIME/.}; berth-nodes "$@" && { ! launchers || ((${EPOCHREALTIME/.} - start > 1000000)); }; }
+		waits exec true && berth-nodes up && launchers && waits down`).Wait().OK()
+}
+
 func TestList(t *testing.T) {
 	s := newSite(t, "-N3 -c2 --gpus-per-node=1 -w n01,n02,n03")
 

@@ -63,7 +63,7 @@ func TestInteractiveWorkFromTheLoginNode(t *testing.T) {
 	alice, bob := cluster.User("alice"), cluster.User("bob")
 	id := sleeper(alice, "-N2 -c2 --mem=3G").ID
 	job := " --job " + id
-	alice.Run("berth-ray status" + job).Exits(1).Says("no Ray cluster is up", "'berth-ray start"+job+"'")
+	alice.Run("berth-ray status"+job).Exits(1).Says("no Ray cluster is up", "'berth-ray start"+job+"'")
 	alice.Run("berth-ray stop" + job).OK()
 
 	// The run goes ahead of the dashboard, whose clients must wait for it by themselves.

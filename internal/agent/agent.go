@@ -38,7 +38,9 @@ type Agent struct {
 	holds    int
 	idle     chan struct{}
 	standing func()
-	calls    map[*Call]bool
+	// releaseOwner gives up the hold of the launcher's stdin.
+	releaseOwner func()
+	calls        map[*Call]bool
 	// led and peers are set on the head of a published fleet.
 	led    *remote.Publication
 	peers  *fleet.Fleet
@@ -48,7 +50,7 @@ type Agent struct {
 
 // New returns an agent with the built-in services and these.
 func New(sched scheduler.Scheduler, routes ...Route) *Agent {
-	a := &Agent{Scheduler: sched, idle: make(chan struct{}), calls: map[*Call]bool{}}
+	a := &Agent{Scheduler: sched, idle: make(chan struct{}), calls: map[*Call]bool{}, releaseOwner: func() {}}
 	a.ending, a.end = context.WithCancelCause(context.Background())
 	a.routes = append(slices.Clip(routes), Handle(remote.Exec, execute), Answer(remote.Lead, lead), Answer(remote.Stand, stand),
 		Answer(remote.Address, addressOn), Route{remote.SFTP, serveSFTP})
@@ -60,8 +62,8 @@ func (a *Agent) Serve(stdin io.Reader, stdout io.Writer, chores ...func()) error
 	if err := proc.Adopt(); err != nil {
 		return fmt.Errorf("become the parent of orphans: %w", err)
 	}
-	release, _ := a.Hold()
-	a.relaySignals(release)
+	a.releaseOwner, _ = a.Hold()
+	a.relaySignals()
 	for _, chore := range chores {
 		done, _ := a.Hold()
 		go func() {
@@ -86,10 +88,10 @@ func (a *Agent) Serve(stdin io.Reader, stdout io.Writer, chores ...func()) error
 	if _, err := fmt.Fprintf(stdout, "\n%s%s\n", remote.HelloPrefix, hello); err != nil {
 		return err
 	}
-	time.AfterFunc(ownerPatience, release)
+	time.AfterFunc(ownerPatience, a.releaseOwner)
 	go func() {
 		_, _ = io.Copy(io.Discard, owner)
-		release()
+		a.releaseOwner()
 	}()
 
 	<-a.idle

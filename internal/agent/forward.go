@@ -48,14 +48,17 @@ type binding struct {
 	Port uint32
 }
 
-// serveListeners serves "ssh -R" until the connection ends.
-func serveListeners(client ssh.Conn, requests <-chan *ssh.Request) {
+// serveRequests serves those that belong to no channel, chiefly for "ssh -R", until the connection ends.
+func serveRequests(client ssh.Conn, requests <-chan *ssh.Request, leave func()) {
 	listeners := map[binding]net.Listener{}
 	for request := range requests {
 		var asked binding
 		var reply []byte
 		ok := ssh.Unmarshal(request.Payload, &asked) == nil
 		switch {
+		case request.Type == remote.LeaveRequest:
+			leave()
+			ok = true
 		case ok && request.Type == "tcpip-forward":
 			listener, err := listenFor(asked)
 			if ok = err == nil; ok {

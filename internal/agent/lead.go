@@ -12,6 +12,7 @@ import (
 // whole fleet alive.
 func lead(call *Call, publication remote.Publication) (remote.None, error) {
 	a := call.Agent
+	a.releaseOwner() // the owner is here, and its connection tells sooner than its launcher when it has left
 	peers := fleet.FromRosters(a.Scheduler, publication.Roster)
 	// A node that does not answer is named by the command that needs it.
 	fleet.Each(call, peers.Nodes[1:], func(ctx context.Context, node *fleet.Node) (remote.None, error) {

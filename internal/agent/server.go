@@ -3,7 +3,9 @@ package agent
 import (
 	"bytes"
 	"context"
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -35,8 +37,9 @@ type server struct {
 	strangers []net.Conn
 }
 
+// newHostKey uses P-256, whose tables are built in. Making those of Ed25519 is a tenth of a short-lived agent's work.
 func newHostKey() (ssh.Signer, error) {
-	_, private, err := ed25519.GenerateKey(nil)
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +112,7 @@ func (s *server) serve(conn net.Conn) {
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	go serveListeners(client, requests)
+	go serveRequests(client, requests, release)
 	for channel := range channels {
 		switch channel.ChannelType() {
 		case "session":

@@ -58,8 +58,8 @@ func (a *Agent) session(offered ssh.NewChannel) {
 		release, _ := a.Hold()
 		_ = request.Reply(true, nil)
 		go func() {
-			defer release()
 			code := a.run(call, serve)
+			release() // a client that is still there holds the agent by its connection
 			_ = channel.CloseWrite()
 			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(code)}))
 			channel.Close()

@@ -44,7 +44,7 @@ func (a *Agent) End() (End, bool) { return errors.AsType[End](context.Cause(a.en
 
 // relaySignals passes the scheduler's signals to every call. None of them ends the agent.
 // SIGTERM releases the owner's hold, because a launcher that was killed with its job never closes stdin.
-func (a *Agent) relaySignals(releaseOwner func()) {
+func (a *Agent) relaySignals() {
 	signals := make(chan os.Signal, len(remote.Relayed))
 	signal.Notify(signals, remote.Relayed...)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // the launcher may be gone
@@ -60,7 +60,7 @@ func (a *Agent) relaySignals(releaseOwner func()) {
 				call.deliver(received.(syscall.Signal), fromScheduler)
 			}
 			if received == syscall.SIGTERM {
-				releaseOwner()
+				a.releaseOwner()
 				go a.terminated()
 			}
 		}

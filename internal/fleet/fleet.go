@@ -34,6 +34,10 @@ type Fleet struct {
 	questions singleflight.Group
 	route     *route
 	lastLogin atomic.Pointer[time.Time]
+	// stillPublished is set for a fleet that was found in the state folder.
+	stillPublished func() bool
+	// awaited means that the end of published agents is waited for after Close.
+	awaited bool
 	// life ends when the fleet is closed.
 	life    context.Context
 	closers []func()
@@ -78,6 +82,9 @@ func (f *Fleet) merge(other *Fleet) {
 
 // Close hangs up. Agents that nothing else holds then end.
 func (f *Fleet) Close() {
+	if f.awaited {
+		f.leaveHead()
+	}
 	for _, node := range f.all {
 		node.close()
 	}

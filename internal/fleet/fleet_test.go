@@ -38,6 +38,7 @@ type flakyStep struct {
 func (s *flakyStep) Stdin() io.WriteCloser   { return (*os.File)(nil) }
 func (s *flakyStep) Stdout() io.Reader       { return s.stdout }
 func (s *flakyStep) Failed() <-chan struct{} { return s.failed }
+func (s *flakyStep) Launchers() []int        { return nil }
 func (s *flakyStep) Messages() string        { return "aborted" }
 
 func (s *flakyStep) Refusals() map[string]string {
@@ -94,7 +95,7 @@ func TestNoAgentIsUsedInAStepThatMayBeKilled(t *testing.T) {
 			for name := range strings.FieldsSeq(nodes) {
 				job.Nodes = append(job.Nodes, scheduler.Node{Name: name})
 			}
-			l, err := start(launcher, job, job.Nodes, scheduler.Task{})
+			l, err := start(launcher, job, job.Nodes, scheduler.Task{}, newSeed())
 			if err != nil {
 				t.Fatal(err)
 			}

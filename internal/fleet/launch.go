@@ -107,27 +107,6 @@ func (l *launch) startStep(nodes []*Node) error {
 	return nil
 }
 
-// awaitEnd waits for the agents that have been let go, unless they are still published. If a batch script exits
-// first, Slurm kills srun and then holds the job's nodes for seconds, while the tasks try to report to it.
-func (l *launch) awaitEnd(stillPublished func() bool) {
-	const withdrawTime, stepEndTime = 50 * time.Millisecond, time.Second
-	step := l.latest.Load()
-	if step == nil {
-		return
-	}
-	endsWithin := func(limit time.Duration) bool {
-		select {
-		case <-(*step).Done():
-			return true
-		case <-time.After(limit):
-			return false
-		}
-	}
-	if !endsWithin(withdrawTime) && !stillPublished() {
-		endsWithin(stepEndTime)
-	}
-}
-
 type place struct {
 	name  string
 	group int
@@ -263,6 +242,9 @@ func (l *launch) roster(ctx context.Context) (remote.Roster, error) {
 			member.Failure = exit.Describe(err)
 		}
 		roster.Members = append(roster.Members, member)
+	}
+	if step := l.latest.Load(); step != nil {
+		roster.Launchers = remote.Launchers{Node: l.scheduler.NodeName(), PIDs: (*step).Launchers()}
 	}
 	return roster, nil
 }

@@ -247,6 +247,16 @@ func (f *Fleet) suspended(run scheduler.Run) bool {
 
 var errSuspended = errors.New("the job is suspended")
 
+// connected returns the node's connection, or nil.
+func (n *Node) connected() *ssh.Client {
+	n.mutex.Lock()
+	defer n.mutex.Unlock()
+	if n.current == nil {
+		return nil
+	}
+	return n.current.client
+}
+
 // hangUp ends the node's connection. The next call makes a new one.
 func (n *Node) hangUp() {
 	n.mutex.Lock()

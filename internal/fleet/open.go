@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/remote"
@@ -169,16 +168,12 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 	}
 	var sweeping sync.WaitGroup
 	sweeping.Go(func() { publication.Folder.Sweep(ctx, selection.Scheduler, job.Run) })
-	launched := time.Now()
 	l.closers = append(l.closers, sweeping.Wait, func() {
-		// A quick command is seldom a script's last, and the wait would add up to a quarter to its time.
-		const quick = 3 * time.Second
-		if mode == Private && time.Since(launched) < quick {
-			return
+		if step := l.latest.Load(); step != nil && (mode == Shared || inJob(selection.Scheduler)) {
+			awaitEnd((*step).Done(), func() bool {
+				return len(l.Rosters) > 0 && generationOf(newest(publication.Folder, job.Cluster, job.Job)) > 0
+			})
 		}
-		l.awaitEnd(func() bool {
-			return len(l.Rosters) > 0 && generationOf(newest(publication.Folder, job.Cluster, job.Job)) > 0
-		})
 	})
 	if mode == Private {
 		return l.Fleet, nil
@@ -192,6 +187,6 @@ func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode
 		l.Close()
 		return nil, err
 	}
-	l.Rosters = []remote.Roster{publication.Roster}
+	l.Rosters, l.awaited = []remote.Roster{publication.Roster}, true
 	return l.Fleet, nil
 }

@@ -113,7 +113,8 @@ func find(ctx context.Context, selection Selection, folder state.Jobs, cluster s
 	f := FromRosters(sched, roster)
 	f.route.outside = !slices.Contains(Names(f.all), sched.NodeName())
 	f.route.launchOptions = selection.LaunchOptions
-	if !f.answers(ctx, func() bool { return generationOf(newest(folder, cluster, id)) == generation }) {
+	f.stillPublished = func() bool { return generationOf(newest(folder, cluster, id)) == generation }
+	if !f.answers(ctx) {
 		f.Close()
 		return nil, generation, context.Cause(ctx)
 	}
@@ -136,7 +137,7 @@ func isEarlierRun(ctx context.Context, sched scheduler.Scheduler, run scheduler.
 
 // answers reports whether a published fleet lives. If its head is silent, the roster tells a head that has ended,
 // and taken the others along, from one that has crashed or hangs.
-func (f *Fleet) answers(ctx context.Context, stillPublished func() bool) bool {
+func (f *Fleet) answers(ctx context.Context) bool {
 	answered := make(chan bool, len(f.all))
 	try := func(node *Node) {
 		_, err := node.Connect(ctx)
@@ -151,7 +152,7 @@ func (f *Fleet) answers(ctx context.Context, stillPublished func() bool) bool {
 		}
 	case <-time.After(headStart):
 	}
-	if !stillPublished() {
+	if !f.stillPublished() {
 		return false
 	}
 	for _, node := range f.all[1:] {
@@ -159,7 +160,7 @@ func (f *Fleet) answers(ctx context.Context, stillPublished func() bool) bool {
 	}
 	for range waiting {
 		if <-answered {
-			return stillPublished()
+			return f.stillPublished()
 		}
 	}
 	return false

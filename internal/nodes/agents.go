@@ -35,7 +35,7 @@ func Down(c *cli.Context) error {
 	} else if err != nil {
 		return err
 	}
-	defer f.Close()
+	defer f.Dismiss()
 	started := slices.DeleteFunc(slices.Clone(f.Nodes), func(node *fleet.Node) bool {
 		_, err := node.Endpoint(context.WithoutCancel(c)) // a published roster has every answer already
 		return err != nil

@@ -64,6 +64,16 @@ func family() map[int][]procfs.ProcStat {
 
 func isZombie(p procfs.ProcStat) bool { return p.State == "Z" && p.NumThreads <= 1 }
 
+// Runs reports whether a process, which need not be a descendant, has yet to end.
+func Runs(pid int) bool {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := process.Stat()
+	return err == nil && !isZombie(stat)
+}
+
 // descendants lists the living processes below those children of this process that match.
 func descendants(match func(procfs.ProcStat) bool) []procfs.ProcStat {
 	return slices.DeleteFunc(livingAndDead(match), isZombie)

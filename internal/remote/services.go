@@ -28,6 +28,10 @@ const SFTP = "sftp"
 // EndRequest is the session request that ends a call's context.
 const EndRequest = "berth-end"
 
+// LeaveRequest makes a connection give up its hold on the agent. By the reply, a head that nothing else holds has
+// withdrawn its roster.
+const LeaveRequest = "berth-leave"
+
 // A Caller is the environment and folder of the user's command.
 type Caller struct {
 	Env []string
@@ -92,7 +96,14 @@ type Roster struct {
 	// Key is the seed of the Ed25519 key that the agents accept.
 	Key []byte `json:"key"`
 	// Members begins with the head.
-	Members []Member `json:"members"`
+	Members   []Member  `json:"members"`
+	Launchers Launchers `json:"launchers"`
+}
+
+// Launchers are the processes through which agents were started, and which end with them.
+type Launchers struct {
+	Node string `json:"node"`
+	PIDs []int  `json:"pids"`
 }
 
 // A Publication is a roster and its place in the state folder.

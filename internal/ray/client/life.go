@@ -55,7 +55,7 @@ func Start(c *cli.Context) error {
 func Stop(c *cli.Context) error {
 	nodes, err := fleet.OpenSelected(c, fleet.Existing)
 	if err == nil {
-		defer nodes.Close()
+		defer nodes.Dismiss()
 		err = await(c, nodes.Nodes[0], ray.Stop, false)
 	}
 	if isNotRunning(err) {
