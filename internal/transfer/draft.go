@@ -45,7 +45,7 @@ func (u *unpacker) publish() error {
 	return d.failed(err)
 }
 
-// merge moves a draft's files into the folder that another pull has made meanwhile.
+// merge moves a draft's files into the folder that another copy has made meanwhile.
 func (u *unpacker) merge(d *draft) error {
 	d.fresh = false
 	names, err := u.to.Names(d.path)

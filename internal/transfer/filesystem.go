@@ -35,6 +35,8 @@ type filesystem interface {
 	// originOf and isOrigin, at the two ends, find out that a destination is its own source.
 	originOf(realPath string) origin
 	isOrigin(realPath string, of origin) bool
+	// isLocal reports whether a folder is known to be on storage of its machine alone.
+	isLocal(folder string) bool
 	// writers is how many small files are best written at once.
 	writers() int
 }

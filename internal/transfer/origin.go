@@ -34,6 +34,11 @@ func (disk) originOf(realPath string) origin {
 	return origin{path: realPath, volume: fmt.Sprint(string(boot), file.Dev), inode: file.Ino, shared: medium.Of(filesystem) == medium.Network}
 }
 
+func (disk) isLocal(folder string) bool {
+	var filesystem unix.Statfs_t
+	return unix.Statfs(folder, &filesystem) == nil && medium.Of(filesystem) != medium.Network
+}
+
 // isOrigin needs only one end to be on the network, because the other may be the file server.
 func (d disk) isOrigin(realPath string, of origin) bool {
 	here := d.originOf(realPath)

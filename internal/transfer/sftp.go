@@ -60,6 +60,7 @@ func (h host) SetTime(path string, e Entry) error {
 }
 
 func (host) originOf(string) origin { return origin{} }
+func (host) isLocal(string) bool    { return false }
 
 // isOrigin has no inode numbers to go by, so it makes a file beside the destination and looks for it beside the source.
 func (h host) isOrigin(realPath string, of origin) bool {

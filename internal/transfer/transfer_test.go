@@ -79,8 +79,13 @@ func streamOf(archive *Archive, offset int64) []byte {
 // unpackInto is the receiving end of a pull.
 func unpackInto(root string, stream []byte) (Totals, error) { return unpackAs(true, root, stream) }
 
+// sharedDisk makes the tests' folders count as shared.
+type sharedDisk struct{ disk }
+
+func (sharedDisk) isLocal(string) bool { return false }
+
 func unpackAs(alone bool, root string, stream []byte) (Totals, error) {
-	u := &unpacker{to: disk{}, root: root, alone: alone, progress: func(int64) {}}
+	u := &unpacker{to: sharedDisk{}, root: root, alone: alone, progress: func(int64) {}}
 	return u.unpack(context.Background(), bytes.NewReader(stream))
 }
 

@@ -107,8 +107,8 @@ func (u *unpacker) readAll(ctx context.Context, in *bufio.Reader, small chan<- s
 		}
 		// The root waits for the stream, so that a sender with nothing to copy leaves no empty folder.
 		if first {
-			if err := u.inside(u.folders["."], func() error { return u.to.MkdirAll(u.root) }); err != nil {
-				return fmt.Errorf("make the folder %q: %w", path.Clean(u.root), reason(err))
+			if err := u.makeRoot(); err != nil {
+				return err
 			}
 		}
 		if !u.draft.holds(e) {

@@ -35,7 +35,7 @@ func (p placement) failed(err error) error {
 
 // inside makes a change in a folder that may be closed for a moment. Each node that finishes the same copy makes a
 // read-only folder so again, some filesystems show a new folder before they have given it to its owner, and another
-// pull's draft may take the place of one that is still empty.
+// copy's draft may take the place of one that is still empty.
 func (u *unpacker) inside(f *folder, change func() error) error {
 	const tries, pause = 100, 10 * time.Millisecond
 	err := change()
@@ -46,6 +46,14 @@ func (u *unpacker) inside(f *folder, change func() error) error {
 		err = change()
 	}
 	return err
+}
+
+func (u *unpacker) makeRoot() error {
+	if err := u.inside(u.folders["."], func() error { return u.to.MkdirAll(u.root) }); err != nil {
+		return fmt.Errorf("make the folder %q: %w", path.Clean(u.root), reason(err))
+	}
+	u.alone = u.alone || u.to.isLocal(u.root)
+	return nil
 }
 
 func (u *unpacker) makeFolder(p placement) error {
