@@ -59,6 +59,13 @@ func openOneOf(ctx context.Context, selection Selection, id scheduler.JobID, mod
 	if len(selection.Jobs) <= 1 {
 		return openJob(ctx, selection, id, mode)
 	}
+	if selection.SSHD != nil {
+		f, err := openJob(ctx, selection, id, mode)
+		if exit.CodeOf(err, exit.Failed) == exit.Usage { // it is no longer running
+			return nil, nil
+		}
+		return f, err
+	}
 	sched := selection.Scheduler
 	folder, cluster, err := JobsFolder(ctx, sched)
 	if err != nil {
@@ -72,6 +79,7 @@ func openOneOf(ctx context.Context, selection Selection, id scheduler.JobID, mod
 		return nil, err
 	}
 	f := FromRosters(sched, published.Roster)
+	f.route.outside, f.route.launchOptions = !slices.Contains(Names(f.all), sched.NodeName()), selection.LaunchOptions
 	limited, cancel := context.WithTimeout(ctx, memberTime)
 	defer cancel()
 	if _, err := f.all[0].Connect(limited); err == nil {

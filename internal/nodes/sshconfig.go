@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -91,7 +92,7 @@ func quoteOption(path string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(escapeTokens(path)) + `"`
 }
 
-// writeSecrets names the files for their key, so that those of a job's earlier agents are never mistaken for them.
+// writeSecrets names the files for their keys, so that those of a job's earlier agents are never mistaken for them.
 func writeSecrets(folder state.Jobs, roster remote.Roster) (key, knownHosts string, err error) {
 	private, err := ssh.MarshalPrivateKey(ed25519.NewKeyFromSeed(roster.Key), roster.Run.String())
 	if err != nil {
@@ -104,7 +105,7 @@ func writeSecrets(folder state.Jobs, roster remote.Roster) (key, knownHosts stri
 		}
 	}
 	write := func(kind string, content []byte) string {
-		file := state.File{Run: roster.Run, Name: fmt.Sprintf("%s-%.6x", kind, sha256.Sum256(roster.Key))}
+		file := state.File{Run: roster.Run, Name: fmt.Sprintf("%s-%.6x", kind, sha256.Sum256(slices.Concat(roster.Key, pins)))}
 		if failure := folder.Create(file, content); !errors.Is(failure, fs.ErrExist) {
 			err = cmp.Or(err, failure)
 		}
