@@ -28,9 +28,12 @@ func (r Run) String() string {
 // A Job is a run and what the scheduler gave it.
 type Job struct {
 	Run
-	Name  string
-	Tag   string
-	Phase Phase
+	// Handle is how the scheduler shows the job, and names it and no other in [Queue.Cancel]. An array's task
+	// needs one: while it is pending it shares its raw id with the others, and one task's raw id is the array's too.
+	Handle JobID
+	Name   string
+	Tag    string
+	Phase  Phase
 	// State is the scheduler's own word for the phase, and Reason its word for why.
 	State  string
 	Reason string

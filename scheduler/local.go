@@ -74,6 +74,7 @@ func (l Local) Current() (Job, error) {
 func (l Local) job(id JobID) Job {
 	return Job{
 		Run:       Run{Cluster: l.cluster(), Job: id, UID: os.Getuid()},
+		Handle:    id,
 		Phase:     Running,
 		State:     "running",
 		Nodes:     []Node{{Name: l.NodeName(), CPUs: runtime.NumCPU(), GPUs: Unmanaged}},

@@ -65,7 +65,7 @@ type Queue interface {
 	Requeue(ctx context.Context, job Job) error
 	// Shrink gives back all of a running job's nodes but these, which must include the one that runs its script.
 	Shrink(ctx context.Context, id JobID, keep []string) error
-	// Cancel ends jobs. A job that is already over is no error.
+	// Cancel ends jobs, given by [Job.Handle] or as Submit returned them. A job that is already over is no error.
 	Cancel(ctx context.Context, ids ...JobID) error
 }
 
@@ -104,6 +104,9 @@ type Step interface {
 	Kill()
 }
 
+// LogName is the name of a submitted job's log.
+func LogName(id JobID) string { return string(id) + ".log" }
+
 // A Submission is a batch job to queue.
 type Submission struct {
 	Name string
@@ -112,10 +115,12 @@ type Submission struct {
 	// Script is for /bin/sh.
 	Script string
 	Nodes  int
+	// Copies above 1 makes that many jobs, which start and end apart and may share nodes.
+	Copies int
 	// Avoid names nodes that the job must not get.
 	Avoid []string
-	// Output is the log's path. "%j" in it stands for the job's id.
-	Output string
+	// LogDir holds each job's output, in the file that [LogName] gives.
+	LogDir string
 	// Options go to the scheduler's submit command as they are.
 	Options []string
 }

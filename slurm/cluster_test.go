@@ -50,10 +50,17 @@ func await(t *testing.T, id scheduler.JobID, phase scheduler.Phase) scheduler.Jo
 func submit(t *testing.T, nodes int, options ...string) scheduler.JobID {
 	t.Helper()
 	id, err := Scheduler{}.Submit(t.Context(), scheduler.Submission{
-		Name: "a|b Restarts=9", Tag: "HetJobId=1", Script: "#!/bin/sh\nsleep 600", Nodes: nodes, Output: "my %j.log", Options: options,
+		Name: "a|b Restarts=9", Tag: "HetJobId=1", Script: "#!/bin/sh\nsleep 600", Nodes: nodes, LogDir: logDir(t), Options: options,
 	})
 	must(t, err)
 	return id
+}
+
+func logDir(t *testing.T) string {
+	t.Helper()
+	dir, err := filepath.Abs("my 100%")
+	must(t, errors.Join(err, os.MkdirAll(dir, 0o700)))
+	return dir
 }
 
 func expect(t *testing.T, want map[scheduler.Run]scheduler.Liveness) {
@@ -78,7 +85,7 @@ func TestAJobsWholeLife(t *testing.T) {
 	ctx := t.Context()
 	job := await(t, submit(t, 2, "--ntasks=3", "--gpus=3", "--time=10", "--partition=hidden"), scheduler.Running)
 	if layout(job) != "n01:2/0 n02:1/0" || job.Nodes[0].GPUs+job.Nodes[1].GPUs != 3 || job.End.Sub(job.Start) != 10*time.Minute ||
-		job.Run != own(job.Job) || !strings.HasSuffix(job.Log, "/my "+string(job.Job)+".log") {
+		job.Run != own(job.Job) || !strings.HasSuffix(job.Log, "/my 100%/"+scheduler.LogName(job.Job)) {
 		t.Errorf("described %+v", job.Record)
 	}
 	listed, err := s.Jobs(ctx)
@@ -111,7 +118,7 @@ func TestAJobsWholeLife(t *testing.T) {
 	if _, err := s.Describe(ctx, purged); !errors.Is(err, scheduler.ErrUnknownJob) {
 		t.Errorf("describing a purged job: %v", err)
 	}
-	_, err = s.Submit(ctx, scheduler.Submission{Name: "x", Script: "#!/bin/sh\n", Nodes: 1, Output: "x", Options: []string{"-pnone"}})
+	_, err = s.Submit(ctx, scheduler.Submission{Name: "x", Script: "#!/bin/sh\n", Nodes: 1, Options: []string{"-pnone"}})
 	if !errors.Is(err, scheduler.ErrRejected) || !strings.Contains(err.Error(), "partition") {
 		t.Errorf("submitting to no partition: %v", err)
 	}
@@ -121,12 +128,19 @@ func TestAnArraysTasksAreJobsOfTheirOwn(t *testing.T) {
 	if !inCluster(t) {
 		return
 	}
-	array := submit(t, 1, "--array=1-2")
-	first, last := await(t, array+"_1", scheduler.Running), await(t, array+"_2", scheduler.Running)
+	array, err := Scheduler{}.Submit(t.Context(), scheduler.Submission{Script: "sleep 600", Nodes: 1, Copies: 3, LogDir: logDir(t)})
+	must(t, err)
+	first, last := await(t, array+"_0", scheduler.Running), await(t, array+"_2", scheduler.Running)
 	if last.Job != array || first.Job == array {
 		t.Fatalf("array %s has the tasks %s and %s", array, first.Job, last.Job)
 	}
 	must(t, Scheduler{}.Requeue(t.Context(), last))
 	await(t, array, scheduler.Pending)
 	expect(t, map[scheduler.Run]scheduler.Liveness{first.Run: scheduler.Alive, last.Run: scheduler.Over})
+
+	must(t, Scheduler{}.Cancel(t.Context(), array+"_1", last.Handle))
+	await(t, array+"_1", scheduler.Ended)
+	if left, err := (Scheduler{}).Jobs(t.Context()); err != nil || len(left) != 1 || left[0].Run != first.Run || left[0].Handle != first.Handle {
+		t.Errorf("left %+v, %v", left, err)
+	}
 }

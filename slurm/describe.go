@@ -113,7 +113,10 @@ func parseJob(records []record) (scheduler.Job, error) {
 		Reason: first.field("Reason"),
 		Start:  parseTime(first.field("StartTime")),
 		End:    parseTime(first.field("EndTime")),
-		Log:    first.restOfLine("\n   StdOut="),
+		Log:    strings.ReplaceAll(first.restOfLine("\n   StdOut="), "%%", "%"), // the one pattern that scontrol may leave
+	}
+	if job.Handle = job.Job; first.identity().field("ArrayJobId") != "" {
+		job.Handle = scheduler.JobID(first.field("ArrayJobId") + "_" + first.field("ArrayTaskId"))
 	}
 	if job.Phase == scheduler.Ending && !parseTime(first.field("PreemptTime")).IsZero() {
 		job.Phase = scheduler.Preempted

@@ -90,7 +90,7 @@ func FuzzParseJob(f *testing.F) {
 }
 
 func FuzzParseJobs(f *testing.F) {
-	f.Add(strings.ReplaceAll("7|RUNNING|None|0|2|n[1-2]|1|2|1:00|(null)|a\nb", "|", fieldEnd) + rowEnd + "\n")
+	f.Add(strings.ReplaceAll("7|RUNNING|None|0|2|n[1-2]|1|2|1:00|7_1|(null)|a\nb", "|", fieldEnd) + rowEnd + "\n")
 	f.Fuzz(func(t *testing.T, output string) {
 		jobs, _ := parseJobs(output, scheduler.Run{})
 		for _, job := range jobs {

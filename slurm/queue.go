@@ -1,10 +1,13 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,7 +22,8 @@ const (
 )
 
 var jobFields = []string{
-	"JobID", "State", "Reason", "RestartCnt", "NumNodes", "NodeList", "StartTime", "EndTime", "TimeLimit", "Comment", "Name",
+	"JobID", "State", "Reason", "RestartCnt", "NumNodes", "NodeList", "StartTime", "EndTime", "TimeLimit", "JobArrayID",
+	"Comment", "Name",
 }
 
 // Jobs calls squeue once.
@@ -28,7 +32,7 @@ func (s Scheduler) Jobs(ctx context.Context) ([]scheduler.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	output, err := query(ctx, "squeue", "--noheader", "--local", "--all", "--user="+strconv.Itoa(os.Getuid()),
+	output, err := query(ctx, "squeue", "--noheader", "--local", "--all", "--array", "--user="+strconv.Itoa(os.Getuid()),
 		"--Format="+strings.Join(jobFields, ":0"+fieldEnd+",")+":0"+rowEnd)
 	if err != nil {
 		return nil, err
@@ -52,7 +56,7 @@ func parseJobs(output string, owner scheduler.Run) ([]scheduler.Job, error) {
 		}
 		job := scheduler.Job{
 			Run: owner, State: f[1], Phase: phaseOf(f[1], f[2]), Reason: f[2], NodeCount: leadingNumber(f[4]),
-			Start: parseTime(f[6]), Tag: strings.TrimPrefix(f[9], "(null)"), Name: f[10],
+			Start: parseTime(f[6]), Handle: scheduler.JobID(f[9]), Tag: strings.TrimPrefix(f[10], "(null)"), Name: f[11],
 		}
 		job.Job, job.Restart = scheduler.JobID(f[0]), leadingNumber(f[3])
 		if f[8] != "UNLIMITED" {
@@ -66,12 +70,9 @@ func parseJobs(output string, owner scheduler.Run) ([]scheduler.Job, error) {
 	return jobs, nil
 }
 
-// Requeue names an array's task as ARRAY_INDEX, because the raw id of one task is also the whole array's.
+// Requeue calls scontrol once.
 func (Scheduler) Requeue(ctx context.Context, job scheduler.Job) error {
-	id := job.Job
-	if r := record(job.Record).identity(); r.field("ArrayJobId") != "" {
-		id = scheduler.JobID(r.field("ArrayJobId") + "_" + r.field("ArrayTaskId"))
-	}
+	id := cmp.Or(job.Handle, job.Job)
 	if err := checkID(id); err != nil {
 		return err
 	}
@@ -94,12 +95,20 @@ func (Scheduler) Cancel(ctx context.Context, ids ...scheduler.JobID) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	args := []string{"--quiet"}
+	args, arrays := []string{"--quiet"}, map[string][]string{}
 	for _, id := range ids {
 		if err := checkID(id); err != nil {
 			return err
 		}
-		args = append(args, string(id))
+		if array, _, isTask := strings.Cut(string(id), "_"); isTask {
+			arrays[array] = append(arrays[array], string(id))
+		} else {
+			args = append(args, string(id))
+		}
+	}
+	// scancel makes a request for each word, and takes an array's tasks in one, as 7_[1-3].
+	for _, array := range slices.Sorted(maps.Keys(arrays)) {
+		args = append(args, hostlist.Fold(arrays[array]))
 	}
 	if _, err := query(ctx, "scancel", args...); !errors.Is(err, scheduler.ErrUnknownJob) {
 		return err

@@ -3,6 +3,7 @@ package slurm
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,7 +51,7 @@ func (Scheduler) CheckOptions(options []string) error {
 	return nil
 }
 
-// Submit runs sbatch. The job survives the loss of a node. Its tag is Slurm's comment.
+// Submit runs sbatch. The job survives the loss of a node. Its tag is Slurm's comment, and copies are an array.
 func (Scheduler) Submit(ctx context.Context, submission scheduler.Submission) (scheduler.JobID, error) {
 	env := withoutPrefixes(outsideAnyJob(), "SBATCH_ARRAY_INX=", "SBATCH_CLUSTERS=", "SBATCH_WAIT=")
 	output, err := run(ctx, env, "sbatch", sbatchArguments(submission)...)
@@ -69,9 +70,13 @@ func (Scheduler) Submit(ctx context.Context, submission scheduler.Submission) (s
 // sbatchArguments puts the caller's options last, where they replace berth's and cannot swallow one. With --wrap,
 // sbatch refuses a stray word, which it would otherwise run as the script.
 func sbatchArguments(submission scheduler.Submission) []string {
+	log := filepath.Join(strings.ReplaceAll(submission.LogDir, "%", "%%"), scheduler.LogName("%j"))
 	args := []string{
 		"--parsable", "--comment=" + submission.Tag, "--nodes=" + strconv.Itoa(submission.Nodes), "--no-kill",
-		"--job-name=" + submission.Name, "--output=" + submission.Output, "--open-mode=append", "--wrap=" + submission.Script,
+		"--job-name=" + submission.Name, "--output=" + log, "--open-mode=append", "--wrap=" + submission.Script,
+	}
+	if submission.Copies > 1 {
+		args = append(args, "--array=0-"+strconv.Itoa(submission.Copies-1))
 	}
 	options := slices.Clone(submission.Options)
 	if len(submission.Avoid) == 0 {

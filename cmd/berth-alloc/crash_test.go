@@ -3,6 +3,7 @@ package main
 import (
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -65,17 +66,27 @@ func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
 
 func TestTheHeadRebootsBeforeSlurmNotices(t *testing.T) {
 	alice := newUser(t)
-	alice.Run("berth-alloc up dev --min-nodes 2 -- --no-requeue").OK()
+	alice.Run("berth-alloc up dev --min-nodes 2 --max-nodes 4 -- --no-requeue --mem=2500M").OK()
+	first := alice.awaitNodes("n01", "n02", "n03", "n04").Jobs[0].ID
+	// Slurm looks for the batch script only of a job that has started no step for 20 s, which leaves time for this.
+	everyCommandCoversAllJobs(alice)
+	alice.cluster.Eventually("the job to age", func() bool {
+		return alice.Run(`squeue -j `+first+` -ho %M | grep -v '^0:\([01].\|2[0-2]\)'`).Code == 0
+	})
 	finish := alice.work("n02")
 	alice.cluster.Control("crash", "n01").OK()
-	// Slurm looks for a job's batch script only once the job is 20 s old.
-	alice.cluster.Eventually("the job to age", func() bool { return alice.Run(`squeue --me -ho %M | grep -v '^0:\([01].\|2[01]\)'`).Code == 0 })
-	alice.cluster.Control("boot", "n01").OK()
-	alice.awaitReach("n01", "n02")
+	boot := sync.OnceFunc(func() { alice.cluster.Control("boot", "n01").OK() })
+	defer boot()
+	alice.cluster.Eventually("a try to start an agent there", func() bool {
+		return alice.Run("grep 'n01: the agent did not start' ~/.local/state/berth/allocations/*,dev/*.log").Code == 0
+	})
+	boot()
+	alice.awaitReach("n01", "n02", "n03", "n04")
 	finish()
-	if head := alice.find().Head; head != "n02" {
-		t.Errorf("the head is %q", head)
+	if now := alice.find(); now.Head != "n02" || now.Jobs[0].ID != first {
+		t.Errorf("listed %+v", now)
 	}
+	alice.Run("berth-nodes ssh-config --job dev >config && ssh -F config n01 hostname").OK().Says("n01")
 	alice.down()
 }
 

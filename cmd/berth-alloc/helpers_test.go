@@ -42,9 +42,11 @@ type listed struct {
 	Idle              *int `json:"idle_seconds"`
 	Jobs              []struct {
 		ID    string
+		RawID string `json:"raw_id"`
 		Nodes []struct {
-			Name string
-			Idle int `json:"idle_seconds"`
+			Name  string
+			Idle  int    `json:"idle_seconds"`
+			Cause string `json:"last_busy_with"`
 		}
 	}
 }

@@ -1,6 +1,13 @@
 package main
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/berth-hpc/berth/internal/gpu/standin"
+)
+
+const quiet = `#!/bin/sh
+cd "$(dirname "$0")"; touch began-$1; until [ -e rest-$1 ]; do sleep 0.5; done`
 
 // awaitIdle waits until a node has been idle for so many seconds.
 func (u user) awaitIdle(node string, seconds int) {
@@ -22,12 +29,12 @@ func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 	alice.Run("berth-alloc up dev --max-nodes 4").OK()
 	jobs := alice.awaitNodes("n01", "n02", "n03", "n04").Jobs
 	// A quiet command, a computation that no command waits for, and a step of the user's own.
-	alice.Write("quiet", "#!/bin/sh\ntouch began-$1; until [ -e rest-$1 ]; do sleep 0.5; done")
+	alice.Write("quiet", quiet)
 	alice.Write("spin", "#!/bin/sh\ntouch began-spin; until [ -e rest-spin ]; do :; done")
 	alice.Run(`exec >/dev/null 2>&1 </dev/null
 		berth-nodes exec --job dev --nodes ` + jobs[1].Nodes[0].Name + ` -- ./quiet command &
 		berth-nodes exec --job dev --nodes ` + jobs[2].Nodes[0].Name + ` -- sh -c 'setsid ./spin >/dev/null 2>&1 &'
-		srun --jobid ` + jobs[3].ID + ` --overlap ./quiet step &
+		srun --jobid ` + jobs[3].RawID + ` --overlap ./quiet step &
 		until [ -e began-command -a -e began-spin -a -e began-step ]; do sleep 0.1; done`).OK()
 	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
 	alice.awaitIdle("n01", 7)
@@ -44,6 +51,34 @@ func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 	alice.Write("rest-command", "")
 	alice.cluster.Eventually("the allocation to end", func() bool { return len(alice.queue()) == 0 })
 	alice.Run("cat ~/.local/state/berth/allocations/*,dev/*.log").OK().Says("gave back")
+	alice.down()
+}
+
+func TestSessionsAndGPULoadKeepNodes(t *testing.T) {
+	alice := newUser(t)
+	// The stand-in's first GPU rests, and its second works.
+	standin.Build(t, alice.Path(""), false)
+	alice.Run("LD_LIBRARY_PATH=$PWD berth-alloc up dev --max-nodes 3 -- --gpus-per-node=1 --mem=3G").OK()
+	alice.awaitNodes("n01", "n02", "n03")
+	alice.Run("berth-alloc up dev --max-nodes 4 -- --gpus-per-node=2").OK()
+	alice.awaitNodes("n01", "n02", "n03", "n04")
+	alice.Write("quiet", quiet)
+	alice.Run(`berth-nodes authorize --job dev && exec >/dev/null 2>&1 </dev/null || exit
+		berth-nodes exec --job dev --nodes n02 --via sshd -- $PWD/quiet ssh &
+		berth-nodes exec --job dev --nodes n03 -- sh -c 'setsid script -qc "./quiet terminal" /dev/null >/dev/null 2>&1 &'
+		until [ -e began-ssh -a -e began-terminal ]; do sleep 0.1; done`).OK()
+	alice.Run("berth-alloc up dev --idle-timeout 2").OK()
+	alice.awaitIdle("n01", 4)
+	causes := map[string]string{}
+	for _, job := range alice.find().Jobs {
+		causes[job.Nodes[0].Name] = job.Nodes[0].Cause
+	}
+	if causes["n02"] != "session" || causes["n03"] != "session" || causes["n04"] != "GPU load" {
+		t.Errorf("the nodes were last busy with %v", causes)
+	}
+	alice.Run("touch rest-ssh rest-terminal").OK()
+	alice.awaitNodes("n01", "n04")
+	alice.Run("berth-nodes revoke --job dev").OK()
 	alice.down()
 }
 
@@ -68,7 +103,9 @@ func TestRayGetsTheNodesThatArriveAndKeepsThoseThatWork(t *testing.T) {
 		return alice.Run("berth-ray status --job dev | grep -c '^n0.* up '").Stdout == "3\n"
 	})
 	alice.Write("actor.py", actor)
-	alice.Run("berth-ray run --job dev -- python actor.py").OK().Says("an actor is on n02")
+	alice.Run("berth-ray run --job dev --record used -- python actor.py").OK().Says("an actor is on n02", " on 3 nodes: ")
+	alice.Run("berth-usage report used").OK().Says("\nn01 ", "\nn02 ", "\nn03 ")
+	alice.Run("berth-ray env --job dev; berth-head release --job dev").OK().Says("RAY_ADDRESS=", "(head n01, instance 1): its owner released it")
 
 	// Ray's own daemons are no load, and an actor is work even while it rests.
 	alice.Run("berth-alloc up dev --idle-timeout 3").OK()

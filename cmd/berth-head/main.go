@@ -71,7 +71,7 @@ func release() cli.Command {
 		Help:    "Frees the head and the instance number at once. Without it, the next claim frees them when the job is over.",
 		Example: "berth-head release --job 4711",
 		Flags: []urfave.Flag{
-			&urfave.StringFlag{Name: "job", Usage: "release job `ID`", DefaultText: "the surrounding job"}, heads.Flag(),
+			&urfave.StringFlag{Name: "job", Usage: "release job `ID`, or a named allocation", DefaultText: "the surrounding job"}, heads.Flag(),
 		},
 		Run: func(c *cli.Context) error { return heads.Release(c, c.Flags.String("job")) },
 	}

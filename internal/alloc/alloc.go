@@ -12,7 +12,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"al.essio.dev/pkg/shellescape"
 
@@ -80,21 +80,34 @@ func (a *allocation) marked(kind label.Kind) []scheduler.Run {
 	return label.Marked(a.folder, a.cluster, a.name, kind)
 }
 
-// sweep removes what killed jobs have left in the state folder.
-func (a *allocation) sweep(ctx context.Context) { a.folder.Sweep(ctx, a.sched, scheduler.Run{}) }
-
-func (a *allocation) logPath(id scheduler.JobID) string {
-	return filepath.Join(a.dir(), string(id)+".log")
+// sweep removes what killed jobs have left in the state folder. It asks nothing if the queue accounts for every file.
+func (a *allocation) sweep(ctx context.Context, queue []scheduler.Job) {
+	running := map[scheduler.Run]bool{}
+	for _, job := range queue {
+		running[job.Run] = job.Phase == scheduler.Running
+	}
+	if slices.ContainsFunc(a.folder.List(), func(file state.File) bool { return !running[file.Run] }) {
+		a.folder.Sweep(ctx, a.sched, scheduler.Run{})
+	}
 }
 
-// submit queues a job on nodes that the others do not have.
+func (a *allocation) logPath(id scheduler.JobID) string {
+	return filepath.Join(a.dir(), scheduler.LogName(id))
+}
+
+// submit queues the minimum as one job, so that nobody pays for a part of it while the rest waits. Other nodes are
+// a job each, so that each can start and end by itself. None gets a node that the others have.
 func (a *allocation) submit(ctx context.Context, p plan, slot label.Slot, nodes int, others []label.Job) (scheduler.JobID, error) {
+	copies := 1
+	if slot == label.Extra {
+		nodes, copies = 1, nodes
+	}
 	// The script needs nothing from the environment, which the user's options may hold back.
 	script := fmt.Sprintf("BERTH_STATE_DIR=%s exec %s", shellescape.Quote(filepath.Dir(string(a.folder))),
 		shellescape.QuoteCommand(a.holdCommand()))
 	return a.sched.Submit(ctx, scheduler.Submission{
-		Name: a.name, Tag: label.Tag(a.name, slot), Script: script, Nodes: nodes, Avoid: nodeNames(others),
-		Output: filepath.Join(strings.ReplaceAll(a.dir(), "%", "%%"), "%j.log"), Options: p.Options,
+		Name: a.name, Tag: label.Tag(a.name, slot), Script: script, Nodes: nodes, Copies: copies,
+		Avoid: nodeNames(others), LogDir: a.dir(), Options: p.Options,
 	})
 }
 

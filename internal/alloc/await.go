@@ -16,25 +16,39 @@ import (
 )
 
 const (
-	// A job announces itself in the state folder, so the controller is needed only for news of one that waits or fails.
-	markPause = 100 * time.Millisecond
 	// silenceTime is how long running jobs may take to get ready. It is above the agents' own time to start.
 	silenceTime = 2 * time.Minute
 	logLines    = 5
 )
 
-var waitingLooks = backoff{first: time.Second, longest: 30 * time.Second}
+// A job announces itself in the state folder, so the controller is needed only for news of one that waits or fails.
+var waitingLooks = backoff{first: 2 * time.Second, longest: 30 * time.Second}
+
+// ready lists the nodes that commands can use, by the state folder alone. It goes by the jobs that the scheduler
+// has confirmed, because a killed job leaves its mark, and counts the marks of others.
+func (r *raising) ready() (nodes []string, strangers int) {
+	for _, run := range r.marked(label.Ready) {
+		if !slices.ContainsFunc(r.known, func(job label.Job) bool { return job.Run == run && job.Live() }) {
+			strangers++
+		} else if p, ok := r.published(run); ok {
+			for _, member := range p.Roster.Members {
+				if member.Failure == "" {
+					nodes = append(nodes, member.Name)
+				}
+			}
+		}
+	}
+	return nodes, strangers
+}
 
 // await returns when the minimum is ready for commands.
 func (r *raising) await(ctx context.Context) error {
-	looks := waitingLooks
-	looks.asked()
 	var told string
 	var startedAt time.Time
-	for marked := r.marked(label.Ready); ; {
-		ready := label.Those(r.known, func(job label.Job) bool { return slices.Contains(marked, job.Run) })
+	for looks, looked := waitingLooks, false; ; looked = true {
+		nodes, strangers := r.ready()
 		switch {
-		case len(nodeNames(ready)) >= r.plan.MinNodes:
+		case len(nodes) >= r.plan.MinNodes:
 			return nil
 		case size(r.known) < r.plan.MinNodes:
 			return r.explain("lost a job before it had " + text.Count(r.plan.MinNodes, "node"))
@@ -49,28 +63,28 @@ func (r *raising) await(ctx context.Context) error {
 		if waiting := label.Those(r.known, label.Job.Waiting); len(waiting) > 0 {
 			news = describeWait(waiting[0])
 		}
-		// Most jobs on a free cluster have started by the second look.
-		if news != told && looks.pause > looks.first {
+		if news != told && looked {
 			r.logf("%s", news)
 			told = news
 		}
-		if !sleep(ctx, markPause) {
-			return fmt.Errorf("gave up on the allocation %s (%w) while %s", r.name, context.Cause(ctx), news)
+		before := strangers
+		looks.waitFor(ctx, func() bool {
+			nodes, strangers = r.ready()
+			return len(nodes) >= r.plan.MinNodes || strangers > before
+		})
+		if len(nodes) >= r.plan.MinNodes {
+			return nil
 		}
-		if now := r.marked(label.Ready); looks.due() || !slices.Equal(now, marked) {
-			looks.asked()
-			marked = now
-			if jobs, err := r.jobs(ctx); err == nil {
-				r.known = jobs
-			} else if ctx.Err() == nil {
-				r.logf("still waiting: %v", err)
-			}
+		if err := r.look(ctx); ctx.Err() != nil {
+			return fmt.Errorf("gave up on the allocation %s (%w) while %s", r.name, context.Cause(ctx), news)
+		} else if err != nil {
+			r.logf("still waiting: %v", err)
 		}
 	}
 }
 
 func describeWait(job label.Job) string {
-	news := fmt.Sprintf("job %s waits for %s (%s)", job.ID(), text.Count(job.NodeCount, "node"), job.Reason)
+	news := fmt.Sprintf("job %s waits for %s (%s)", job.Handle, text.Count(job.NodeCount, "node"), job.Reason)
 	if !job.Start.IsZero() {
 		news += ", expected to start at " + job.Start.Format(time.DateTime)
 	}
@@ -96,10 +110,11 @@ func (r *raising) show(c *cli.Context) error {
 	if c.Flags.Bool("json") {
 		return cli.PrintJSON(r.summarize(c, r.known))
 	}
-	if names := nodeNames(r.known); len(names) >= r.plan.MinNodes {
+	names, _ := r.ready()
+	if len(names) >= r.plan.MinNodes {
 		r.logf("%s has %s: %s", r.name, text.Count(len(names), "node"), hostlist.Fold(names))
 	}
-	if len(nodeNames(r.known)) < r.plan.MaxNodes {
+	if len(names) < r.plan.MaxNodes {
 		r.logf("%s grows to %s as they are granted; see 'berth-alloc list'", r.name, text.Count(r.plan.MaxNodes, "node"))
 	}
 	return nil

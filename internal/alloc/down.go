@@ -29,23 +29,28 @@ func Down(c *cli.Context) error {
 	if len(c.Passed) > 0 {
 		return c.Usagef("unexpected argument %q", c.Passed[0])
 	}
+	// Without the plan, a job that the keeper is just submitting ends as it starts.
+	p, unplanned := a.readPlan()
+	a.removePlan()
 	var seen []scheduler.JobID
 	err = a.cancel(c, c.Duration("timeout"), func(job label.Job) bool {
-		if !slices.Contains(seen, job.ID()) {
-			seen = append(seen, job.ID())
+		if !slices.Contains(seen, job.Handle) {
+			seen = append(seen, job.Handle)
 		}
 		return true
 	})
 	if err != nil {
+		if unplanned == nil {
+			a.report(a.writePlan(p))
+		}
 		return err
 	}
-	a.sweep(c)
+	a.sweep(c, nil)
 	if len(seen) == 0 {
 		c.Logf("you have no allocation %s", a.name)
 	} else {
 		c.Logf("%s is down: %s ended", a.name, text.Count(len(seen), "job"))
 	}
-	// Without the plan, a job that the keeper was just submitting ends as it starts.
 	_ = os.RemoveAll(a.dir())
 	return nil
 }
@@ -70,7 +75,7 @@ func (a *allocation) cancel(ctx context.Context, limit time.Duration, match func
 				return nil
 			}
 			// The head goes last, so that the others do not take its end for a crash.
-			living := label.IDs(label.Those(left, func(job label.Job) bool { return job.Started() || job.Waiting() }))
+			living := label.Handles(label.Those(left, label.Job.Live))
 			slices.Reverse(living)
 			err = a.sched.Cancel(ctx, living...)
 		}
@@ -86,7 +91,7 @@ func (a *allocation) cancel(ctx context.Context, limit time.Duration, match func
 func (a *allocation) stillThere(left []label.Job, cause error) error {
 	lines := make([]string, len(left))
 	for i, job := range left {
-		lines[i] = fmt.Sprintf("\n  job %s is %s", job.ID(), job.State)
+		lines[i] = fmt.Sprintf("\n  job %s is %s", job.Handle, job.State)
 		if len(job.Nodes) > 0 {
 			lines[i] += " on " + hostlist.Fold(job.NodeNames()) + ", and still costs"
 		}

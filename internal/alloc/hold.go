@@ -131,7 +131,7 @@ func unwanted(own label.Job, jobs []label.Job, p plan) (why string, twin bool) {
 func sameSlot(own label.Job, jobs []label.Job) (label.Job, bool) {
 	for _, job := range jobs {
 		if own.Slot != label.Extra && job.Slot == own.Slot && label.CompareIDs(job.ID(), own.ID()) < 0 &&
-			(job.Started() || job.Waiting()) && job.Restart == 0 {
+			job.Live() && job.Restart == 0 {
 			return job, true
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/alloc/label"
+	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/scheduler"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
@@ -32,7 +34,7 @@ type keeper struct {
 	owed int
 	// counting is set until owed has been worked out.
 	counting bool
-	// singly is set once two jobs have landed on one node, and from then on each waits until the last has started.
+	// singly is set once two jobs have landed on one node, or many were refused at once. From then on each waits until the last has started.
 	singly bool
 
 	marks             string
@@ -44,7 +46,7 @@ type keeper struct {
 func newKeeper(h *holder) *keeper {
 	k := &keeper{
 		holder: h, counting: h.founder,
-		looks:    backoff{first: 2 * time.Second, longest: time.Minute},
+		looks:    backoff{first: 10 * time.Second, longest: time.Minute},
 		releases: backoff{first: time.Second, longest: 10 * time.Minute},
 	}
 	h.founder = false
@@ -52,6 +54,13 @@ func newKeeper(h *holder) *keeper {
 }
 
 func (k *keeper) run(ctx context.Context) {
+	// A founder has just looked, and has nothing new to learn unless another "up" has come since.
+	if founder, stamp := k.counting, k.plan.Stamp; founder {
+		if k.notice(); k.plan.Stamp == stamp {
+			k.looks.asked()
+			k.grow(ctx)
+		}
+	}
 	for ctx.Err() == nil {
 		k.notice()
 		if k.looks.due() && k.look(ctx) {
@@ -97,7 +106,7 @@ func (k *keeper) look(ctx context.Context) bool {
 	if slices.ContainsFunc(marked, func(run scheduler.Run) bool {
 		return !slices.ContainsFunc(jobs, func(job label.Job) bool { return job.Run == run })
 	}) {
-		k.sweep(ctx)
+		k.sweep(ctx, nil)
 	}
 	return true
 }
@@ -116,17 +125,17 @@ func (k *keeper) dismiss(ctx context.Context) {
 	if len(going) == 0 {
 		return
 	}
-	if err := k.sched.Cancel(ctx, label.IDs(going)...); err != nil {
+	if err := k.sched.Cancel(ctx, label.Handles(going)...); err != nil {
 		k.report(err)
 		return
 	}
 	k.owed += len(going)
-	k.known = label.Those(k.known, func(job label.Job) bool { return !slices.Contains(label.IDs(going), job.ID()) })
+	k.known = label.Those(k.known, func(job label.Job) bool { return !slices.Contains(label.Handles(going), job.Handle) })
 }
 
 func isWaitingExtra(job label.Job) bool { return job.Waiting() && job.Slot == label.Extra }
 
-// grow submits the jobs above the minimum, one for each node so that each can start and end by itself.
+// grow submits the jobs above the minimum.
 func (k *keeper) grow(ctx context.Context) {
 	if k.counting {
 		k.owed, k.counting = k.plan.MaxNodes, false
@@ -136,19 +145,27 @@ func (k *keeper) grow(ctx context.Context) {
 	if len(nodeNames(k.known)) < k.plan.MinNodes || k.singly && len(waiting) > 0 {
 		return
 	}
-	for k.owed = min(k.owed, k.plan.MaxNodes-size(k.known)); k.owed > 0; {
-		id, err := k.submit(ctx, k.plan, label.Extra, 1, k.known)
-		if err != nil {
-			k.report(fmt.Errorf("cannot add a node: %w", err))
-			if !errors.Is(err, scheduler.ErrUnavailable) {
-				k.owed = 0
-			}
-			return
-		}
-		k.logf("submitted job %s for one more node", id)
-		if k.owed--; k.singly {
-			return
-		}
+	if k.owed = min(k.owed, k.plan.MaxNodes-size(k.known)); k.owed <= 0 {
+		k.owed = 0
+		return
+	}
+	count := k.owed
+	if k.singly {
+		count = 1
+	}
+	switch id, err := k.submit(ctx, k.plan, label.Extra, count, k.known); {
+	case err == nil:
+		k.owed -= count
+		k.logf("submitted job %s for %s", id, text.Count(count, "more node"))
+	case errors.Is(err, scheduler.ErrUnavailable):
+		k.report(fmt.Errorf("cannot add a node yet: %w", err))
+	case count > 1: // the site may limit a user's jobs, or have no arrays
+		k.report(fmt.Errorf("adding nodes one by one: %w", err))
+		k.singly = true
+		k.grow(ctx)
+	default:
+		k.report(fmt.Errorf("cannot add a node: %w", err))
+		k.owed = 0
 	}
 }
 
@@ -197,6 +214,9 @@ func (k *keeper) shrink(ctx context.Context) {
 func (k *keeper) endAll(parent context.Context) {
 	ctx, cancel := context.WithTimeout(parent, endTime)
 	defer cancel()
+	if _, err := k.readPlan(); errors.Is(err, fs.ErrNotExist) {
+		return // "down" is at work
+	}
 	jobs, err := k.jobs(ctx)
 	if err != nil {
 		jobs = k.known
@@ -208,5 +228,5 @@ func (k *keeper) endAll(parent context.Context) {
 		jobs = label.Those(jobs, func(job label.Job) bool { return job.Slot == label.Extra || job.ID() == k.own.ID() })
 	}
 	k.logf("the head's job is ending, and the allocation with it")
-	k.report(k.sched.Cancel(ctx, label.IDs(jobs)...))
+	k.report(k.sched.Cancel(ctx, label.Handles(jobs)...))
 }

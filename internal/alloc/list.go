@@ -38,7 +38,9 @@ type summary struct {
 }
 
 type jobSummary struct {
-	ID        scheduler.JobID `json:"id"`
+	ID scheduler.JobID `json:"id"`
+	// RawID differs from ID for an array's task, and is shared by those that are pending.
+	RawID     scheduler.JobID `json:"raw_id"`
 	State     string          `json:"state"`
 	Reason    string          `json:"reason"`
 	NodeCount int             `json:"node_count"`
@@ -63,7 +65,7 @@ func (a *allocation) summarize(ctx context.Context, jobs []label.Job) summary {
 	}
 	holdings := a.survey(ctx, jobs, false)
 	for _, job := range jobs {
-		j := jobSummary{ID: job.ID(), State: job.State, Reason: job.Reason, NodeCount: job.NodeCount, Nodes: []nodeSummary{}}
+		j := jobSummary{ID: job.Handle, RawID: job.ID(), State: job.State, Reason: job.Reason, NodeCount: job.NodeCount, Nodes: []nodeSummary{}}
 		if !job.Start.IsZero() {
 			j.Start = &job.Start
 		}
@@ -110,7 +112,7 @@ func List(c *cli.Context) error {
 		return err
 	}
 	groups := label.Group(queue)
-	site.sweep(c)
+	site.sweep(c, queue)
 	site.sweepFolders(groups)
 	names := slices.Sorted(maps.Keys(groups))
 	summaries := make([]summary, len(names))

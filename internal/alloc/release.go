@@ -44,7 +44,7 @@ func (a *allocation) release(ctx context.Context, jobs []label.Job, going []hold
 	restores := map[scheduler.JobID]func(){}
 	for _, c := range cutsFor(going) {
 		if len(c.keep) == 0 && os.Remove(a.folder.Path(c.job.Mark(label.Ready))) == nil {
-			restores[c.job.ID()] = func() { _ = a.folder.Create(c.job.Mark(label.Ready), nil) }
+			restores[c.job.Handle] = func() { _ = a.folder.Create(c.job.Mark(label.Ready), nil) }
 		}
 	}
 	defer func() {
@@ -62,8 +62,8 @@ func (a *allocation) release(ctx context.Context, jobs []label.Job, going []hold
 	var ending []scheduler.JobID
 	for _, c := range cutsFor(going) {
 		if len(c.keep) == 0 {
-			ending = append(ending, c.job.ID())
-		} else if err := a.sched.Shrink(ctx, c.job.ID(), c.keep); err != nil {
+			ending = append(ending, c.job.Handle)
+		} else if err := a.sched.Shrink(ctx, c.job.Handle, c.keep); err != nil {
 			failures = errors.Join(failures, fmt.Errorf("shrink %v: %w", c.job.Run, err))
 		} else {
 			failures = errors.Join(failures, a.revise(ctx, c))

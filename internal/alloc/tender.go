@@ -14,21 +14,19 @@ import (
 	"github.com/berth-hpc/berth/internal/alloc/standby"
 	"github.com/berth-hpc/berth/internal/fleet"
 	"github.com/berth-hpc/berth/internal/remote"
-	"github.com/berth-hpc/berth/scheduler"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
 
 const (
-	// tendPause is between looks at the state folder.
-	tendPause = 10 * time.Second
-	// For urgentTime after a loss, agents are launched every tendPause. That is also what saves a job whose first
-	// node reboots: Slurm ends one whose batch script it finds missing, unless it has launched a step in the last 20 s.
+	// tendPause is the longest between two looks at the state folder. For urgentTime after a loss it is also the longest
+	// between two tries to start an agent, and that saves a job whose first node reboots: Slurm ends a job whose batch
+	// script it finds missing, unless the job has made a step in the last 20 s.
+	tendPause  = 10 * time.Second
 	urgentTime = 15 * time.Minute
 	calmPause  = 5 * time.Minute
-	// revivalTime bounds one try, and holds its agents until they are published.
-	revivalTime = 2 * time.Minute
-	probeTime   = 2 * time.Second
-	lostAgent   = "its agent stopped answering: the node crashed, was cut off, or the agent was killed"
+	// gatherTime lets many nodes that are lost together cost one launch.
+	gatherTime = 500 * time.Millisecond
+	lostAgent  = "its agent stopped answering: the node crashed, was cut off, or the agent was killed"
 )
 
 var (
@@ -45,25 +43,19 @@ type tender struct {
 	lost     map[netip.AddrPort]bool
 	losses   chan netip.AddrPort
 	revivals chan revival
-	ticks    <-chan time.Time
-	// lostAt and tried are the times of the last loss and of the last try to undo one.
-	lostAt, tried time.Time
-}
-
-// A revival is the outcome of one try: the nodes that the job still has, and agents for some that had none.
-type revival struct {
-	job     scheduler.Job
-	members []remote.Member
+	lostAt   time.Time
+	// tries paces the revivals, and reviving counts those that have not ended.
+	tries    backoff
+	reviving int
 }
 
 // tend returns when these agents are no longer this holder's to keep.
 func (h *holder) tend(ctx context.Context, key []byte) error {
 	t := &tender{
 		holder: h, key: key, guards: crew{}, lost: map[netip.AddrPort]bool{},
-		losses: make(chan netip.AddrPort), revivals: make(chan revival), ticks: time.Tick(tendPause),
+		losses: make(chan netip.AddrPort), revivals: make(chan revival), tries: backoff{first: time.Second},
 	}
-	var news *revival
-	for {
+	for news := (revival{}); ctx.Err() == nil; {
 		if standby.Term(t.folder, t.own.Run) > t.term {
 			return errSucceeded
 		}
@@ -73,37 +65,56 @@ func (h *holder) tend(ctx context.Context, key []byte) error {
 		}
 		roster := t.mend(ctx, p, news)
 		t.guards.fit(ctx, roster, t.guard)
-		missing := slices.DeleteFunc(slices.Clone(roster.Members), t.answers)
-		if len(missing) > 0 && (time.Since(t.lostAt) < urgentTime && news == nil || time.Since(t.tried) > calmPause) {
-			t.tried = time.Now()
-			go t.revive(ctx, missing)
-		}
-		if news = t.awaitChange(ctx); ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
+		news = t.awaitChange(ctx, t.retry(ctx, slices.DeleteFunc(slices.Clone(roster.Members), t.answers)))
 	}
+	return context.Cause(ctx)
 }
 
 func (t *tender) answers(member remote.Member) bool {
 	return member.Failure == "" && !t.lost[member.Address]
 }
 
-// awaitChange gathers losses for a moment, so that many nodes cost one launch and a dying agent cannot cause a spin.
-func (t *tender) awaitChange(ctx context.Context) *revival {
-	const gatherTime = 500 * time.Millisecond
-	for due, gathering := t.ticks, false; ; {
+// retry begins a revival if one is due, and says when to come back. One that hangs holds up the next for a while only.
+func (t *tender) retry(ctx context.Context, missing []remote.Member) (pause time.Duration) {
+	if len(missing) == 0 {
+		return tendPause
+	}
+	if t.tries.longest = tendPause; time.Since(t.lostAt) > urgentTime {
+		t.tries.longest = calmPause
+	}
+	next := func() time.Duration {
+		if t.reviving > 0 {
+			return time.Until(t.tries.next.Add(max(tendPause-t.tries.pause, 0)))
+		}
+		return time.Until(t.tries.next)
+	}
+	if next() <= 0 {
+		t.tries.asked()
+		t.reviving++
+		go func() {
+			select {
+			case t.revivals <- t.revive(ctx, t.key, missing):
+			case <-ctx.Done():
+			}
+		}()
+	}
+	return min(next(), tendPause)
+}
+
+func (t *tender) awaitChange(ctx context.Context, pause time.Duration) revival {
+	for due := time.After(pause); ; {
 		select {
 		case address := <-t.losses:
 			t.guards.drop(address)
-			if t.lost[address], t.lostAt = true, time.Now(); !gathering {
-				due, gathering = time.After(gatherTime), true
-			}
+			t.tries.reset()
+			t.lost[address], t.lostAt, due = true, time.Now(), time.After(gatherTime)
 		case news := <-t.revivals:
-			return &news
+			t.reviving--
+			return news
 		case <-due:
-			return nil
+			return revival{}
 		case <-ctx.Done():
-			return nil
+			return revival{}
 		}
 	}
 }
@@ -133,62 +144,24 @@ func (t *tender) guard(ctx context.Context, agent remote.Roster) {
 	}
 }
 
-// revive takes back the agents that answer again, and starts new ones for the rest.
-func (t *tender) revive(parent context.Context, missing []remote.Member) {
-	ctx, cancel := context.WithTimeout(parent, revivalTime)
-	context.AfterFunc(ctx, cancel)
-	job, err := t.sched.Describe(ctx, t.own.ID())
-	if err != nil || job.Phase != scheduler.Running {
-		return
-	}
-	news := revival{job: job}
-	missing = slices.DeleteFunc(missing, func(member remote.Member) bool { return !job.Has(member.Name) })
-	for i := range missing {
-		missing[i].Failure = ""
-	}
-	old := fleet.FromRosters(t.sched, remote.Roster{Key: t.key, Members: missing})
-	defer old.Close()
-	probing, stop := context.WithTimeout(ctx, probeTime)
-	defer stop()
-	var bare []scheduler.Node
-	for i, outcome := range fleet.Each(probing, old.Nodes, func(ctx context.Context, node *fleet.Node) (remote.None, error) {
-		_, err := node.Connect(ctx)
-		return false, err
-	}) {
-		if outcome.Err == nil {
-			news.members = append(news.members, missing[i])
-		} else {
-			bare = append(bare, missing[i].Node)
-		}
-	}
-	if len(bare) > 0 {
-		started, err := fleet.Revive(ctx, t.sched, job, t.key, bare)
-		t.report(err)
-		news.members = append(news.members, started...)
-	}
-	select {
-	case t.revivals <- news:
-	case <-ctx.Done():
-	}
-}
-
 // mend publishes what has changed, and returns the roster as it should be.
-func (t *tender) mend(ctx context.Context, p remote.Publication, news *revival) remote.Roster {
+func (t *tender) mend(ctx context.Context, p remote.Publication, news revival) remote.Roster {
 	var members []remote.Member
 	var revived []string
 	for _, member := range p.Roster.Members {
 		if !t.answers(member) {
 			member.Failure = cmp.Or(member.Failure, lostAgent)
-		}
-		if news != nil && member.Failure != "" {
-			if i := slices.IndexFunc(news.members, func(m remote.Member) bool { return m.Name == member.Name }); i >= 0 {
-				member, revived = news.members[i], append(revived, member.Name)
+			if found, ok := news.agents[member.Name]; ok {
+				member, revived = found, append(revived, member.Name)
 				delete(t.lost, member.Address)
-			} else if !news.job.Has(member.Name) {
+			} else if slices.Contains(news.gone, member.Name) {
 				continue
 			}
 		}
 		members = append(members, member)
+	}
+	if len(revived) == 0 && news.abandon != nil { // an earlier try was first
+		news.abandon()
 	}
 	// A lost head gives way to this node. This node's own agent is waited for.
 	here := slices.IndexFunc(members, func(member remote.Member) bool { return member.Name == t.sched.NodeName() })

@@ -61,6 +61,9 @@ func Up(c *cli.Context) error {
 	if err == nil && !c.Flags.Bool("no-wait") {
 		err = r.await(ctx)
 	}
+	if err == nil && (c.Flags.Bool("json") || c.Flags.Bool("no-wait")) {
+		r.report(r.look(ctx))
+	}
 	if err != nil {
 		return r.undo(context.WithoutCancel(c), err)
 	}
@@ -112,7 +115,7 @@ func (r *raising) request(c *cli.Context) error {
 		return err
 	}
 	groups := label.Group(queue)
-	r.known = label.Those(groups[r.name], func(job label.Job) bool { return job.Started() || job.Waiting() })
+	r.known = label.Those(groups[r.name], label.Job.Live)
 	if p, err := r.readPlan(); err == nil && len(r.known) > 0 {
 		r.previous = &p
 	}
@@ -120,13 +123,12 @@ func (r *raising) request(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	r.sweep(c)
+	r.sweep(c, queue)
 	r.sweepFolders(groups)
 	if len(groups[r.name]) == 0 {
 		r.removeLogs()
 	}
-	holdings := r.survey(c, r.known, false)
-	r.survey(c, r.known, true)
+	holdings := r.survey(c, r.known, true)
 	if err := r.writePlan(p); err != nil {
 		return err
 	}
@@ -141,11 +143,13 @@ func (r *raising) request(c *cli.Context) error {
 		} else if err != nil {
 			return err
 		}
-		queued := scheduler.Job{Run: scheduler.Run{Job: r.submitted}, State: "submitted", Reason: "just submitted", NodeCount: missing}
+		queued := scheduler.Job{
+			Run: scheduler.Run{Cluster: r.cluster, Job: r.submitted, UID: os.Getuid()}, Handle: r.submitted, Reason: "just submitted", NodeCount: missing,
+		}
 		r.known = append(r.known, label.Job{Job: queued, Allocation: r.name, Slot: slot})
 		r.logf("submitted job %s for %s", r.submitted, text.Count(missing, "node"))
 	}
-	if err := r.sched.Cancel(ctx, label.IDs(stale)...); err != nil {
+	if err := r.sched.Cancel(ctx, label.Handles(stale)...); err != nil {
 		return err
 	}
 	if len(stale) > 0 { // the keeper may have counted them
@@ -154,10 +158,8 @@ func (r *raising) request(c *cli.Context) error {
 			return err
 		}
 	}
-	if _, err := r.release(ctx, r.known, surplus(holdings, p.MaxNodes), nil); err != nil {
-		return err
-	}
-	return r.yield(ctx)
+	_, err = r.release(ctx, r.known, surplus(holdings, p.MaxNodes), nil)
+	return err
 }
 
 // fit returns the waiting jobs that the plan has no use for, and how many nodes a new job must ask for.
@@ -165,7 +167,6 @@ func (r *raising) fit() (stale []label.Job, missing int) {
 	have, waiting := len(nodeNames(r.known)), label.Those(r.known, label.Job.Waiting)
 	changed := r.previous != nil && !slices.Equal(r.previous.Options, r.plan.Options)
 	if missing = r.plan.MinNodes - have; missing > 0 {
-		// The minimum comes as one job, so that nobody pays for a part of it while the rest waits.
 		if i := slices.IndexFunc(waiting, func(job label.Job) bool { return job.NodeCount == missing }); i >= 0 && !changed {
 			return slices.Delete(waiting, i, i+1), 0
 		}
@@ -181,17 +182,18 @@ func (r *raising) fit() (stale []label.Job, missing int) {
 	return stale, 0
 }
 
-// yield withdraws this command's job if another command has filled the same gap.
-func (r *raising) yield(ctx context.Context) (err error) {
+// look asks the scheduler, and withdraws this command's job if another command has filled the same gap. The job
+// makes the same test as it starts.
+func (r *raising) look(ctx context.Context) error {
 	jobs, err := r.jobs(ctx)
 	if err != nil {
-		return nil // the job itself makes the same test
+		return err
 	}
 	r.known = jobs
 	for _, job := range jobs {
 		if _, found := sameSlot(job, jobs); found && job.ID() == r.submitted {
 			r.submitted = ""
-			return r.sched.Cancel(ctx, job.ID())
+			return r.sched.Cancel(context.WithoutCancel(ctx), job.Handle)
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-hpc/berth/headnodes"
+	"github.com/berth-hpc/berth/internal/alloc/label"
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/text"
@@ -87,23 +88,39 @@ func (s site) remove(c *cli.Context, entries []headnodes.Entry, reason string) e
 	return nil
 }
 
-// entriesOf finds the entries of JOB or CLUSTER:JOB. The scheduler resolves other spellings, such as an array task's.
+// entriesOf finds the entries of JOB or CLUSTER:JOB.
 func (s site) entriesOf(c *cli.Context, name string) ([]headnodes.Entry, error) {
 	entries, err := s.Entries(c)
 	if err != nil {
 		return nil, err
 	}
-	name = strings.TrimPrefix(name, s.cluster+":")
-	named := func(entry headnodes.Entry) bool { return s.jobName(entry.Owner) == name }
-	if !slices.ContainsFunc(entries, named) && strings.Trim(name, "0123456789") != "" {
-		job, err := c.Scheduler.Describe(c, scheduler.JobID(name))
-		if err == nil {
-			name = string(job.Job)
-		} else if !errors.Is(err, scheduler.ErrUnknownJob) {
+	jobs := []scheduler.JobID{scheduler.JobID(strings.TrimPrefix(name, s.cluster+":"))}
+	named := func(entry headnodes.Entry) bool {
+		return slices.Contains(jobs, scheduler.JobID(s.jobName(entry.Owner)))
+	}
+	if !slices.ContainsFunc(entries, named) {
+		if jobs, err = resolve(c, jobs[0]); err != nil {
 			return nil, err
 		}
 	}
 	return slices.DeleteFunc(entries, func(entry headnodes.Entry) bool { return !named(entry) }), nil
+}
+
+// resolve finds the raw ids that another spelling stands for: an allocation's name, or an array's task.
+func resolve(c *cli.Context, name scheduler.JobID) (ids []scheduler.JobID, err error) {
+	if label.IsName(string(name)) {
+		var queue []scheduler.Job
+		queue, err = c.Scheduler.Jobs(c)
+		ids = label.IDs(label.Group(queue)[string(name)])
+	} else if strings.Trim(string(name), "0123456789") != "" {
+		var job scheduler.Job
+		job, err = c.Scheduler.Describe(c, name)
+		ids = []scheduler.JobID{job.Job}
+	}
+	if errors.Is(err, scheduler.ErrUnknownJob) || errors.Is(err, scheduler.ErrRejected) {
+		return nil, nil
+	}
+	return ids, err
 }
 
 // Prune removes dead entries and leftover files.

@@ -24,7 +24,7 @@ const Service remote.Service[Request, Report] = "berth-activity"
 type Request struct {
 	// GPUs says that the job has some on this node.
 	GPUs bool
-	// Touch counts the call itself as a command.
+	// Touch counts the call itself as a command, from the next report on.
 	Touch bool
 }
 
@@ -82,7 +82,7 @@ func (w *watcher) look(call *agent.Call, request Request) (Report, error) {
 		}
 	}
 	if request.Touch {
-		causes = append(causes, Command)
+		defer w.note(Command, time.Now())
 	}
 	for _, cause := range causes {
 		w.note(cause, time.Now())

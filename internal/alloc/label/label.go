@@ -6,6 +6,7 @@ package label
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,8 +14,11 @@ import (
 	"github.com/berth-hpc/berth/scheduler"
 )
 
-// A name begins with a letter, so that it is never a job's id.
-var validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`)
+var (
+	// A name begins with a letter, so that it is never a job's id.
+	validName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`)
+	number    = regexp.MustCompile(`[0-9]+`)
+)
 
 // NameRule says what [IsName] accepts.
 const NameRule = "a name is a letter and up to 62 more letters, digits, dots, dashes and underscores"
@@ -52,11 +56,14 @@ type Job struct {
 	Slot       Slot
 }
 
-// ID is the job's id.
+// ID is the job's raw id.
 func (j Job) ID() scheduler.JobID { return j.Job.Job }
 
 // Started reports whether the job holds nodes, and has not been told to end.
 func (j Job) Started() bool { return j.Phase == scheduler.Running || j.Phase == scheduler.Suspended }
+
+// Live reports whether the job has started or may yet.
+func (j Job) Live() bool { return j.Started() || j.Waiting() }
 
 // Waiting reports whether the job has yet to get nodes.
 func (j Job) Waiting() bool { return j.Phase == scheduler.Pending }
@@ -71,22 +78,24 @@ func Group(queue []scheduler.Job) map[string][]Job {
 			groups[name] = append(groups[name], Job{job, name, Slot(slot)})
 		}
 	}
-	rank := func(job Job) (stage int, start int64) {
-		if job.Started() {
-			return 0, job.Start.Unix()
-		} else if job.Waiting() {
-			return 1, 0
-		}
-		return 2, 0
-	}
 	for _, jobs := range groups {
-		slices.SortFunc(jobs, func(a, b Job) int {
-			aStage, aStart := rank(a)
-			bStage, bStart := rank(b)
-			return cmp.Or(cmp.Compare(aStage, bStage), cmp.Compare(aStart, bStart), CompareIDs(a.ID(), b.ID()))
-		})
+		slices.SortFunc(jobs, func(a, b Job) int { return cmp.Compare(a.rank(), b.rank()) })
 	}
 	return groups
+}
+
+// rank orders jobs when compared as text, so that a mark's name can hold it.
+func (j Job) rank() string {
+	stage, start := 2, int64(0)
+	if j.Started() {
+		stage, start = 0, j.Start.Unix()
+	} else if j.Waiting() {
+		stage = 1
+	}
+	// Jobs that start in one second do so in the order of their handles, which for an array's is not their ids'.
+	return fmt.Sprintf("%d-%012d-%s", stage, start, number.ReplaceAllStringFunc(string(j.Handle), func(digits string) string {
+		return fmt.Sprintf("%010s", digits)
+	}))
 }
 
 // CompareIDs orders ids as numbers.
@@ -95,6 +104,15 @@ func CompareIDs(a, b scheduler.JobID) int { return cmp.Or(len(a)-len(b), cmp.Com
 // Those returns the jobs that match.
 func Those(jobs []Job, match func(Job) bool) []Job {
 	return slices.DeleteFunc(slices.Clone(jobs), func(job Job) bool { return !match(job) })
+}
+
+// Handles names the jobs for [scheduler.Queue.Cancel], and for people.
+func Handles(jobs []Job) []scheduler.JobID {
+	handles := make([]scheduler.JobID, len(jobs))
+	for i, job := range jobs {
+		handles[i] = job.Handle
+	}
+	return handles
 }
 
 // IDs lists the jobs' ids.

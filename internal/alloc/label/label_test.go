@@ -11,7 +11,7 @@ import (
 )
 
 func queued(id scheduler.JobID, tag string, phase scheduler.Phase, start int64) scheduler.Job {
-	return scheduler.Job{Run: scheduler.Run{Cluster: "c", Job: id}, Name: "dev", Tag: tag, Phase: phase, Start: time.Unix(start, 0)}
+	return scheduler.Job{Run: scheduler.Run{Cluster: "c", Job: id}, Handle: id, Name: "dev", Tag: tag, Phase: phase, Start: time.Unix(start, 0)}
 }
 
 func TestTheOldestRunningJobIsTheHeadInTheQueueAndInTheMarks(t *testing.T) {
@@ -41,6 +41,18 @@ func TestTheOldestRunningJobIsTheHeadInTheQueueAndInTheMarks(t *testing.T) {
 	}
 	if !slices.Equal(marked, IDs(jobs[:3])) || len(Marked(folder, "elsewhere", "dev", Ready)) > 0 {
 		t.Errorf("marked %v", marked)
+	}
+}
+
+func TestAnArraysTasksComeInTheOrderOfTheirNumbers(t *testing.T) {
+	var queue []scheduler.Job
+	for id, handle := range map[scheduler.JobID]scheduler.JobID{"7": "7_10", "8": "7_2", "9": "7_9", "10": "10"} {
+		job := queued(id, Tag("dev", Extra), scheduler.Running, 1)
+		job.Handle = handle
+		queue = append(queue, job)
+	}
+	if got := Handles(Group(queue)["dev"]); !slices.Equal(got, []scheduler.JobID{"7_2", "7_9", "7_10", "10"}) {
+		t.Errorf("got %v", got)
 	}
 }
 

@@ -2,7 +2,6 @@ package label
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -23,7 +22,7 @@ const (
 
 // Mark is an empty file whose name says it all. Like the run's other files, it ends with the run.
 func (j Job) Mark(kind Kind) state.File {
-	return state.File{Run: j.Run, Name: fmt.Sprintf("%s%012d", markPrefix(j.Allocation, kind), j.Start.Unix())}
+	return state.File{Run: j.Run, Name: markPrefix(j.Allocation, kind) + j.rank()}
 }
 
 func markPrefix(name string, kind Kind) string { return "alloc," + name + "," + string(kind) + "," }
@@ -33,9 +32,7 @@ func Marked(folder state.Jobs, cluster, name string, kind Kind) []scheduler.Run 
 	marks := slices.DeleteFunc(folder.List(), func(file state.File) bool {
 		return file.Run.Cluster != cluster || !strings.HasPrefix(file.Name, markPrefix(name, kind))
 	})
-	slices.SortFunc(marks, func(a, b state.File) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), CompareIDs(a.Run.Job, b.Run.Job))
-	})
+	slices.SortFunc(marks, func(a, b state.File) int { return cmp.Compare(a.Name, b.Name) })
 	runs := make([]scheduler.Run, len(marks))
 	for i, mark := range marks {
 		runs[i] = mark.Run

@@ -54,17 +54,23 @@ func Term(folder state.Jobs, run scheduler.Run) (latest int) {
 	return latest
 }
 
-// Route is the agent's side of [Service]. Each call relieves the one before.
+// Route is the agent's side of [Service]. Each call relieves the one before, unless it is of an earlier term.
 func Route() agent.Route {
 	var mutex sync.Mutex
-	relieve := func() {}
+	relieve, term := func() {}, 0
 	return agent.Handle(Service, func(call *agent.Call, request Request) error {
 		onDuty, end := context.WithCancel(context.Background())
 		defer end()
 		mutex.Lock()
-		relieve()
-		relieve = end
+		current := request.Term >= term
+		if current {
+			relieve()
+			relieve, term = end, request.Term
+		}
 		mutex.Unlock()
+		if !current {
+			return errors.New("the job has a later holder")
+		}
 		if err := remote.Send(call.Stream, remote.None(false)); err != nil {
 			return err
 		}
