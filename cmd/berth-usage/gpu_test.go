@@ -46,8 +46,8 @@ func TestGPUsThroughAStandInDriver(t *testing.T) {
 			t.Errorf("%s: got %q, want %q, in %+v", name, got, want, node)
 		}
 	}
-	alice.Run("berth-usage report good.jsonl").OK().Says("1 GPU with use 30%", "--gpus-per-node=1")
-	alice.Run("berth-usage report hang.jsonl").OK().Says("NVML has not answered", "--gpus-per-node=1").Omits("Idle GPUs")
+	alice.Run("berth-usage report good.jsonl").OK().Says("1 GPU with use 30%")
+	alice.Run("berth-usage report hang.jsonl").OK().Says("NVML has not answered").Omits("Idle GPUs")
 	if samples := strings.Count(alice.Read("hang.jsonl"), `"cpus":`); samples < 2 {
 		t.Errorf("a hanging driver left %d samples", samples)
 	}

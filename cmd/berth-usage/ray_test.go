@@ -47,7 +47,7 @@ func TestRayRunEndsWithASummaryAndNamesItsTasks(t *testing.T) {
 	alice := testcluster.Use(t).User("alice")
 	alice.Write("driver.py", rayDriver)
 	alice.Submit("-w n01,n02 --exclusive --mem=0", "berth-ray run --no-dashboard --record ray.jsonl -- python driver.py").Wait().Exits(7).
-		Says("berth-ray: used in", "on 2 nodes", "of 8 CPUs", "would fit next time: #SBATCH", `=<b>\x1b[31m, Trainer.step`).Omits("\x1b[31m")
+		Says("berth-ray: used in", "on 2 nodes", "of 8 CPUs", `=<b>\x1b[31m, Trainer.step`).Omits("\x1b[31m")
 
 	nodes := snapshots(t, alice.Read("show.json"))
 	for i, want := range [][]string{{"simulate"}, {"=<b>\x1b[31m", "Trainer.step"}} {
@@ -55,5 +55,5 @@ func TestRayRunEndsWithASummaryAndNamesItsTasks(t *testing.T) {
 			t.Errorf("%s runs %q, want %q", nodes[i].Node, got, want)
 		}
 	}
-	alice.Run("berth-usage report ray.jsonl").OK().Says("2 nodes", "exit code 7", "n01", "n02").Omits("cut off", "Lost")
+	alice.Run("berth-usage report ray.jsonl").OK().Says("2 nodes", "exit code 7", "#SBATCH --mem=", "n01", "n02").Omits("cut off", "Lost")
 }

@@ -33,10 +33,11 @@ func TestTheExampleChainRecordsAKnownLoad(t *testing.T) {
 	alice.Copy("../../scripts/examples/recorded.sbatch")
 	alice.Write("work", `#!/bin/bash
 		echo "head $BERTH_HEAD_NODE of $(berth-head list --heads)"
-		berth-nodes exec --nodes n02 -- python load.py 5; exit 9`)
+		berth-nodes exec --nodes n02 -- python load.py 6; exit 9`)
 	other := cluster.User("bob").Submit("-w n02 -c1", neighbour).Await("loaded")
 	job := alice.Sbatch("-w n01,n02 -c2 recorded.sbatch ./work")
-	job.Wait().Exits(9).Says("head n01 of n01", "berth-usage: used in", "Idle nodes: n01.", "--nodes=1", "--mem=1G")
+	job.Wait().Exits(9).Says("head n01 of n01", "berth-usage: used in")
+	alice.Run("berth-usage report usage-"+job.ID+".jsonl").OK().Says("Idle nodes: n01.", "--nodes=1", "--mem=1G")
 	cluster.On("login", "scancel "+other.ID).OK()
 
 	got, ticks := summaryOf(t, alice, "usage-"+job.ID+".jsonl"), traceOf(alice)

@@ -1,15 +1,12 @@
 package usage
 
 import (
-	"fmt"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/backend"
 	"github.com/berth-hpc/berth/internal/cgroup"
-	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/scheduler"
 )
 
@@ -22,7 +19,18 @@ const (
 	holdsData = 0.25
 	// Ray sets 30% of a node's memory aside for objects, and its head does not start in much less than rayLeast.
 	rayTaskShare, rayLeast = 0.7, 2 << 30
+	// A recording of less than longEnough seconds is mostly the work's start. It needs enoughSamples to show any use.
+	longEnough, enoughSamples = 30, 5
 )
+
+func (s *Summary) isShort() bool { return s.Seconds < longEnough }
+
+// showsUse reports whether the samples can tell what the work keeps busy. Its peak memory needs no more than one.
+func (s *Summary) showsUse() bool {
+	return slices.ContainsFunc(s.Nodes, func(n *NodeSummary) bool { return n.Seconds >= longEnough || n.Samples >= enoughSamples })
+}
+
+func (s *Summary) succeeded() bool { return s.ExitCode == Known(0) }
 
 // Fit is the request that would have fitted the recorded work, with headroom. What the figures cannot tell is left out.
 func (s *Summary) Fit() scheduler.Shape {
@@ -30,32 +38,47 @@ func (s *Summary) Fit() scheduler.Shape {
 		return scheduler.Shape{}
 	}
 	var fit scheduler.Shape
-	hadGPUs, gpus, memory := false, 0, 0.0
+	if s.showsUse() {
+		fit = s.fittingCounts()
+	}
+	fit.MemoryBytes = s.fittingMemory()
+	// Only work that was seen to succeed shows the time that it needs.
+	if s.succeeded() {
+		fit.Time = time.Duration(roundUp(s.Seconds*timeHeadroom+60, 300)) * time.Second
+	}
+	return fit
+}
+
+// fittingCounts has the nodes, CPUs and GPUs.
+func (s *Summary) fittingCounts() (fit scheduler.Shape) {
+	hadGPUs, gpus := false, 0
 	for _, node := range s.Nodes {
 		if !node.Idle() || node.Lost != "" || node.MemoryPeak.Of(node.MemoryLimit).Value > holdsData {
 			fit.Nodes++
 		}
-		fit.CPUs, memory = max(fit.CPUs, node.fittingCPUs()), max(memory, node.fittingMemory())
-		hadGPUs = hadGPUs || len(node.GPUs) > 0
+		fit.CPUs, hadGPUs = max(fit.CPUs, node.fittingCPUs()), hadGPUs || len(node.GPUs) > 0
 		gpus = max(gpus, len(slices.DeleteFunc(slices.Clone(node.GPUs), func(g *GPUSummary) bool {
 			return g.Idle() && g.MemoryPeak.Of(g.MemoryTotal).Value <= holdsData
 		})))
 	}
-	fit.Nodes = max(fit.Nodes, 1)
+	if fit.Nodes = max(fit.Nodes, 1); hadGPUs {
+		fit.GPUs = &gpus
+	}
+	return fit
+}
+
+func (s *Summary) fittingMemory() int64 {
+	memory := 0.0
+	for _, node := range s.Nodes {
+		memory = max(memory, node.fittingMemory())
+	}
 	if s.Ray && memory > 0 {
 		memory = max(memory/rayTaskShare, rayLeast)
 	}
-	if fit.MemoryBytes = roundUp(memory, 256<<20); memory > 4<<30 {
-		fit.MemoryBytes = roundUp(memory, 1<<30)
+	if memory > 4<<30 {
+		return roundUp(memory, 1<<30)
 	}
-	if hadGPUs {
-		fit.GPUs = &gpus
-	}
-	// Only work that was seen to succeed shows the time that it needs.
-	if s.ExitCode == Known(0) {
-		fit.Time = time.Duration(roundUp(s.Seconds*timeHeadroom+60, 300)) * time.Second
-	}
-	return fit
+	return roundUp(memory, 256<<20)
 }
 
 func (n *NodeSummary) fittingCPUs() int {
@@ -73,7 +96,7 @@ func (n *NodeSummary) fittingCPUs() int {
 }
 
 func (n *NodeSummary) fittingMemory() float64 {
-	if n.OOMKills.Value > 0 {
+	if n.ranOutOfMemory() {
 		return afterKill * n.MemoryLimit.Max(n.MemoryPeak).Value
 	}
 	return headroom * n.MemoryPeak.Value
@@ -91,47 +114,24 @@ func (s *Summary) Directives() []string {
 	return lines
 }
 
-// Headlines are the job's totals, a phrase for each resource.
-func (s *Summary) Headlines() []string {
-	t := s.Totals()
-	var lines []string
-	if t.CPUsUsed.Known {
-		lines = append(lines, fmt.Sprintf("%s of %s CPUs on average (%s)", t.CPUsUsed.CPUs(), t.CPUsAllocated.Count(), t.CPUsUsed.Of(t.CPUsAllocated).Share()))
+// AdviceNote says how to read the directives.
+func (s *Summary) AdviceNote() string {
+	note := "With headroom, for one task on each node."
+	switch {
+	case !s.showsUse():
+		note = "With headroom. There are too few samples to size nodes, CPUs or GPUs."
+	case s.isShort():
+		note += " In so short a recording the work's start weighs heavily."
+	case s.Ray:
+		note += " With fewer CPUs, Ray runs fewer tasks at once."
 	}
-	if n := t.Fullest; n != nil {
-		lines = append(lines, fmt.Sprintf("memory up to %s of %s (%s) on %s",
-			n.MemoryPeak.Bytes(), n.MemoryLimit.Bytes(), n.MemoryPeak.Of(n.MemoryLimit).Share(), n.Node))
+	if !s.InJob() {
+		note += " The figures behind it count other work on the nodes too."
 	}
-	if t.GPUPercent.Known || t.GPUMemory.Known {
-		lines = append(lines, fmt.Sprintf("%s with use %s and memory up to %s", text.Count(t.GPUs, "GPU"), t.GPUPercent.Percent(), t.GPUMemory.Share()))
+	if !s.succeeded() {
+		return note + " The work was not seen to succeed, so its time is unknown."
 	}
-	return lines
-}
-
-// Brief is a few lines for a job's log, fit for a terminal. If nothing was sampled it has only the reasons. It never
-// suggests less memory than leastMemory.
-func (s *Summary) Brief(leastMemory int64) []string {
-	var lines []string
-	if headlines := s.Headlines(); len(headlines) > 0 {
-		lines = append(lines, fmt.Sprintf("used in %s on %s: %s", Span(s.Seconds), text.Count(len(s.Nodes), "node"), strings.Join(headlines, "; ")))
-	}
-	const mostFindings, mostCaveats = 3, 2
-	findings, caveats := s.Findings(), s.Caveats()
-	if t := s.Totals(); t.GPUs == 0 { // a machine with no GPUs needs no word on its missing driver
-		caveats = slices.DeleteFunc(caveats, func(caveat string) bool { return strings.Contains(caveat, "GPU figures") })
-	}
-	lines = slices.Concat(lines, findings[:min(len(findings), mostFindings)], caveats[:min(len(caveats), mostCaveats)])
-	fit := s.Fit()
-	if fit.MemoryBytes > 0 {
-		fit.MemoryBytes = max(fit.MemoryBytes, leastMemory)
-	}
-	if prefix, options := backend.Directives(fit); len(options) > 0 && s.InJob() {
-		lines = append(lines, "would fit next time: "+prefix+" "+strings.Join(options, " "))
-	}
-	for i, line := range lines {
-		lines[i] = text.Line(line)
-	}
-	return lines
+	return note + " The time covers the recorded part of the job."
 }
 
 // InJob reports whether the figures are a job's own, with nobody else's work in them.

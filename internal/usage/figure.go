@@ -56,7 +56,7 @@ func (f Figure) MarshalJSON() ([]byte, error) {
 	if !f.Known {
 		return []byte("null"), nil
 	}
-	return []byte(f.String()), nil
+	return f.Append(nil), nil
 }
 
 // UnmarshalJSON accepts null, and numbers that a node could have measured.
@@ -73,15 +73,29 @@ func (f *Figure) UnmarshalJSON(encoded []byte) error {
 	return nil
 }
 
+// Figures has one figure for each GPU.
+type Figures []Figure
+
+// At is unavailable past the end.
+func (f Figures) At(index int) Figure {
+	if index >= len(f) {
+		return Figure{}
+	}
+	return f[index]
+}
+
 // String is the bare number, or empty.
-func (f Figure) String() string {
+func (f Figure) String() string { return string(f.Append(nil)) }
+
+// Append adds String to a text.
+func (f Figure) Append(text []byte) []byte {
 	if !f.Known {
-		return ""
+		return text
 	}
 	if whole := int64(f.Value); float64(whole) == f.Value {
-		return strconv.FormatInt(whole, 10)
+		return strconv.AppendInt(text, whole, 10)
 	}
-	return strconv.FormatFloat(Known(f.Value).Value, 'f', -1, 64)
+	return strconv.AppendFloat(text, Known(f.Value).Value, 'f', -1, 64)
 }
 
 // NotAvailable stands for an unavailable figure in text.

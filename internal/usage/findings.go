@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/berth-hpc/berth/internal/cgroup"
 	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
@@ -35,6 +34,8 @@ func (n *NodeSummary) Idle() bool {
 	return cpus.Known && cpus.Value < min(idleCPUs, idleShare*n.CPUsAllocated.Value) &&
 		!slices.ContainsFunc(n.GPUs, func(g *GPUSummary) bool { return g.PercentMean.Figure().Value >= idleGPUPercent })
 }
+
+func (n *NodeSummary) ranOutOfMemory() bool { return n.OOMKills.Value > 0 }
 
 // CPUShare is the mean share of the node's allocated CPUs that was in use.
 func (n *NodeSummary) CPUShare() Figure { return n.CPUsMean.Figure().Of(n.CPUsAllocated) }
@@ -82,80 +83,42 @@ func (s *Summary) Totals() Totals {
 }
 
 // Findings says in a sentence each what a person would want to know, the gravest first.
-func (s *Summary) Findings() []string {
-	var found []string
-	say := func(subjects, format string) {
-		if subjects != "" {
-			found = append(found, fmt.Sprintf(format, subjects))
-		}
+func (s *Summary) Findings() []string { return slices.Concat(s.dangers(), s.waste()) }
+
+type sentences []string
+
+func (s *sentences) say(subjects, format string) {
+	if subjects != "" {
+		*s = append(*s, fmt.Sprintf(format, subjects))
 	}
-	say(s.nodesWhere(func(n *NodeSummary) bool { return n.OOMKills.Value > 0 }), "Out of memory: the kernel killed processes on %s.")
-	say(s.nodesWhere(func(n *NodeSummary) bool {
-		return n.OOMKills.Value == 0 && n.MemoryPeak.Of(n.MemoryLimit).Value >= nearLimit
+}
+
+// dangers are what has ended work, or nearly did.
+func (s *Summary) dangers() (found sentences) {
+	found.say(s.nodesWhere((*NodeSummary).ranOutOfMemory), "Out of memory: the kernel killed processes on %s.")
+	found.say(s.nodesWhere(func(n *NodeSummary) bool {
+		return !n.ranOutOfMemory() && n.MemoryPeak.Of(n.MemoryLimit).Value >= nearLimit
 	}), "Memory near the limit: %s reached 90%% of it or more.")
-	say(s.gpusWhere(func(g *GPUSummary) bool { return g.MemoryPeak.Of(g.MemoryTotal).Value >= gpuNearLimit }),
+	found.say(s.gpusWhere(func(g *GPUSummary) bool { return g.MemoryPeak.Of(g.MemoryTotal).Value >= gpuNearLimit }),
 		"GPU memory nearly full: %s.")
-	found = append(found, Group(s.Nodes, func(n *NodeSummary) (string, []string) { return n.Node, nonEmpty(n.Lost) }, "Lost %s: %s.")...)
-	say(s.nodesWhere((*NodeSummary).Idle), "Idle nodes: %s.")
-	say(s.gpusWhere((*GPUSummary).Idle), "Idle GPUs: %s.")
-	say(s.unevenNodes(), "Imbalance between nodes: %s.")
-	say(s.unevenGPUs(), "Imbalance between GPUs: %s.")
+	return append(found, Group(s.Nodes, func(n *NodeSummary) (string, []string) { return n.Node, nonEmpty(n.Lost) }, "Lost %s: %s.")...)
+}
+
+// waste is what the job held and did not use.
+func (s *Summary) waste() (found sentences) {
+	found.say(s.nodesWhere((*NodeSummary).Idle), "Idle nodes: %s.")
+	found.say(s.gpusWhere((*GPUSummary).Idle), "Idle GPUs: %s.")
+	found.say(s.unevenNodes(), "Imbalance between nodes: %s.")
+	found.say(s.unevenGPUs(), "Imbalance between GPUs: %s.")
 	totals := s.Totals()
 	if use := totals.GPUPercent; use.Value >= idleGPUPercent && use.Value < 100*lowShare {
-		say(use.Percent(), "Low GPU use: %s on average.")
+		found.say(use.Percent(), "Low GPU use: %s on average.")
 	}
 	// CPUs that wait for busy GPUs are no fault.
 	if share := totals.CPUsUsed.Of(totals.CPUsAllocated); share.Known && share.Value < lowShare && totals.GPUPercent.Value < 100*lowShare {
-		say(share.Share(), "Low CPU use: %s of the allocation on average.")
+		found.say(share.Share(), "Low CPU use: %s of the allocation on average.")
 	}
 	return found
-}
-
-// Caveats says what limits the figures.
-func (s *Summary) Caveats() []string {
-	var caveats []string
-	if !s.Complete {
-		caveats = append(caveats, "The recording has no end: it was cut off, or is still being written.")
-	}
-	return append(caveats, Group(s.Nodes, func(n *NodeSummary) (string, []string) {
-		devices := make([]Device, len(n.GPUs))
-		for i, gpu := range n.GPUs {
-			devices[i] = gpu.Device
-		}
-		return n.Node, caveatsOf(n.Scope, n.Unavailable, devices)
-	}, "%s: %s.")...)
-}
-
-// Caveats says what limits the snapshot's figures.
-func (s Snapshot) Caveats() []string {
-	return caveatsOf(s.Scope, s.Unavailable, facts(s.Node, s).Devices)
-}
-
-func caveatsOf(scope cgroup.Scope, reasons Reasons, devices []Device) []string {
-	var caveats []string
-	if scope != cgroup.Job && scope != "" {
-		caveats = append(caveats, fmt.Sprintf("the figures are %s-wide, because berth is in no job's cgroup there", scope))
-	}
-	figures := map[string][]string{}
-	for figure, reason := range reasons {
-		figures[reason] = append(figures[reason], figure)
-	}
-	for _, device := range devices {
-		for figure, reason := range device.Unavailable {
-			if !slices.Contains(figures[reason], "gpus") {
-				figures[reason] = append(figures[reason], "GPU "+figure)
-			}
-		}
-	}
-	var missing []string
-	for reason, names := range figures {
-		slices.Sort(names)
-		listed := strings.NewReplacer("_bytes", "", "_percent", "", "_", " ", "gpus", "GPU figures", "cpus", "CPUs", "oom", "out-of-memory").
-			Replace(strings.Join(slices.Compact(names), ", "))
-		missing = append(missing, fmt.Sprintf("%s unavailable (%s)", listed, reason))
-	}
-	slices.Sort(missing)
-	return append(caveats, missing...)
 }
 
 // Group writes each distinct remark once. The format takes the nodes that share a remark, and the remark.

@@ -56,8 +56,8 @@ type Line struct {
 	MemoryHigh Figure            `json:"mem_high,omitzero"`
 	Cache      Figure            `json:"cache,omitzero"`
 	OOMKills   Figure            `json:"oom,omitzero"`
-	GPUPercent []Figure          `json:"gpu,omitempty"`
-	GPUMemory  []Figure          `json:"gpu_mem,omitempty"`
+	GPUPercent Figures           `json:"gpu,omitempty"`
+	GPUMemory  Figures           `json:"gpu_mem,omitempty"`
 	CPUSeconds map[string]Figure `json:"programs,omitempty"`
 	Tasks      map[string]int    `json:"tasks,omitempty"`
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -19,9 +18,6 @@ const (
 	maxDevices  = 256
 	maxPrograms = 4096
 	maxSeconds  = 10 * 365 * 24 * 3600
-	// CPU use is counted in steps of a twentieth of a CPU, up to maxSteps.
-	stepsPerCPU = 20
-	maxSteps    = 4096 * stepsPerCPU
 )
 
 // A Summary is what a recording's lines add up to. Its size does not depend on their number.
@@ -47,6 +43,7 @@ type NodeSummary struct {
 	Scope         cgroup.Scope  `json:"scope,omitempty"`
 	Lost          string        `json:"lost,omitempty"`
 	Seconds       float64       `json:"seconds"`
+	Samples       int           `json:"samples"`
 	CPUsAllocated Figure        `json:"cpus_allocated"`
 	CPUsMean      Mean          `json:"cpus_mean"`
 	CPUsBusy      Levels        `json:"cpus_p95"`
@@ -155,7 +152,7 @@ func (n *NodeSummary) add(line *Line) error {
 		return fmt.Errorf("it has figures for %d GPUs, but the node has %d", count, len(n.GPUs))
 	}
 	seconds := line.Seconds.Value
-	n.Seconds += seconds
+	n.Seconds, n.Samples = n.Seconds+seconds, n.Samples+1
 	n.CPUsMean.Add(line.CPUs, seconds)
 	n.CPUsBusy.add(line.CPUs, seconds)
 	n.MemoryMean.Add(line.Memory, seconds)
@@ -205,49 +202,3 @@ func Rank(cpuSeconds map[string]float64) []Program {
 	slices.SortStableFunc(programs, func(a, b Program) int { return cmp.Compare(b.CPUSeconds.Value, a.CPUSeconds.Value) })
 	return programs
 }
-
-// A Mean is a weighted average of the figures that are known.
-type Mean struct{ sum, weight float64 }
-
-// Add takes one figure.
-func (m *Mean) Add(f Figure, weight float64) {
-	if f.Known {
-		m.sum, m.weight = m.sum+f.Value*weight, m.weight+weight
-	}
-}
-
-// Figure is the mean so far.
-func (m Mean) Figure() Figure { return Figure{m.sum, true}.Of(Figure{m.weight, true}) }
-
-// MarshalJSON writes the Figure.
-func (m Mean) MarshalJSON() ([]byte, error) { return m.Figure().MarshalJSON() }
-
-// Levels holds the seconds that were spent at each level of CPU use.
-type Levels struct{ seconds []float64 }
-
-func (l *Levels) add(cpus Figure, seconds float64) {
-	if cpus.Known {
-		step := int(min(math.Round(cpus.Value*stepsPerCPU), maxSteps))
-		if step >= len(l.seconds) {
-			l.seconds = append(l.seconds, make([]float64, step+1-len(l.seconds))...)
-		}
-		l.seconds[step] += seconds
-	}
-}
-
-// Figure is the number of CPUs that was enough for 95% of the time.
-func (l Levels) Figure() Figure {
-	var total, below float64
-	for _, seconds := range l.seconds {
-		total += seconds
-	}
-	for step, seconds := range l.seconds {
-		if below += seconds; total > 0 && below >= 0.95*total {
-			return Known(float64(step) / stepsPerCPU)
-		}
-	}
-	return Figure{}
-}
-
-// MarshalJSON writes the Figure.
-func (l Levels) MarshalJSON() ([]byte, error) { return l.Figure().MarshalJSON() }

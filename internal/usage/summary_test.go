@@ -104,9 +104,31 @@ func TestAdviceLeavesOutWhatIsUnknown(t *testing.T) {
 	if got := options(s); got != "" {
 		t.Errorf("no sample gets %q", got)
 	}
-	add(t, s, Line{Kind: Sample, Node: "n1", Time: Known(1), Seconds: Known(1)})
+	add(t, s, Line{Kind: Sample, Node: "n1", Time: Known(60), Seconds: Known(60)})
 	if got := options(s); got != "--nodes=1" || s.Findings() != nil || s.Headlines() != nil {
 		t.Errorf("a sample with no figures gets %q, %q and %q", got, s.Findings(), s.Headlines())
+	}
+}
+
+func TestAShortRunGetsOnlyTheAdviceThatItSupports(t *testing.T) {
+	const all = "--nodes=1 --cpus-per-task=2 --mem=12G --time=00:05:00"
+	for _, c := range []struct {
+		samples, kills int
+		report, log    string
+	}{
+		{3, 0, "--mem=12G --time=00:05:00", ""},
+		{3, 1, "--mem=128G --time=00:05:00", "Out of memory: the kernel killed processes on n1.|would fit next time: #SBATCH --mem=128G"},
+		{enoughSamples, 0, all, ""},
+		{longEnough, 0, all, "Low CPU use: 6% of the allocation on average.|would fit next time: #SBATCH " + all},
+	} {
+		s := begin(t, Line{Kind: NodeLine, Node: "n1", CPUsAllocated: Known(16), MemoryLimit: Known(64 * gib)})
+		for i := range c.samples {
+			add(t, s, Line{Kind: Sample, Node: "n1", Time: Known(i + 1), Seconds: Known(1), CPUs: Known(1), Memory: Known(10 * gib), OOMKills: Known(c.kills)})
+		}
+		add(t, s, Line{Kind: End, Time: Known(c.samples), ExitCode: Known(0)})
+		if report, log := options(s), strings.Join(s.Brief(0)[1:], "|"); report != c.report || log != c.log {
+			t.Errorf("%d samples and %d kills: the report has %q and the log %q", c.samples, c.kills, report, log)
+		}
 	}
 }
 
@@ -129,7 +151,7 @@ func TestMeansWeighByTimeAndTheAdviceCoversTheWork(t *testing.T) {
 		if math.Abs(mean-cpuSeconds/seconds) > 1e-9 {
 			t.Fatalf("the mean is %v, want %v", mean, cpuSeconds/seconds)
 		}
-		if float64(fit.CPUs) < mean-1e-9 || fit.CPUs > 64 || float64(fit.MemoryBytes) < 1.2*peak || fit.Time.Seconds() < 1.25*elapsed {
+		if s.showsUse() && float64(fit.CPUs) < mean-1e-9 || fit.CPUs > 64 || float64(fit.MemoryBytes) < 1.2*peak || fit.Time.Seconds() < 1.25*elapsed {
 			t.Fatalf("%+v does not fit %v CPUs, %v bytes and %v s", fit, mean, peak, elapsed)
 		}
 	})

@@ -2,11 +2,9 @@ package report
 
 import (
 	"context"
-	"encoding/csv"
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -14,54 +12,65 @@ import (
 	"github.com/berth-hpc/berth/internal/usage"
 )
 
-var csvHeader = []string{
-	"time", "elapsed_seconds", "window_seconds", "node", "gpu", "gpu_uuid", "cpus_used", "cpus_allocated", "gpu_percent",
-	"memory_used_bytes", "memory_high_bytes", "memory_cache_bytes", "memory_limit_bytes", "oom_kills",
-	"busiest_program", "running_tasks", "unavailable",
-}
+const csvHeader = "time,elapsed_seconds,window_seconds,node,gpu,gpu_uuid,cpus_used,cpus_allocated,gpu_percent," +
+	"memory_used_bytes,memory_high_bytes,memory_cache_bytes,memory_limit_bytes,oom_kills," +
+	"busiest_program,running_tasks,unavailable\n"
 
 // CSV writes a row for each sample of a node, and one for each of its GPUs. An unavailable figure is an empty cell.
 func CSV(ctx context.Context, recording io.Reader, out io.Writer) error {
-	rows := csv.NewWriter(out)
-	_ = rows.Write(csvHeader) // the writer keeps the error
+	rows := cells(csvHeader)
+	var shared cells
+	var none usage.Figure
 	_, err := Read(ctx, recording, func(s *usage.Summary, line *usage.Line) error {
-		node := s.Node(line.Node)
-		at := s.Start.Add(time.Duration(line.Time.Value * float64(time.Second))).UTC().Format("2006-01-02T15:04:05.000Z")
-		elapsed, window, name := line.Time.String(), line.Seconds.String(), cell(node.Node)
-		err := rows.Write([]string{
-			at, elapsed, window, name, "", "", line.CPUs.String(), node.CPUsAllocated.String(), "",
-			line.Memory.String(), line.MemoryHigh.String(), line.Cache.String(), node.MemoryLimit.String(), line.OOMKills.String(),
-			cell(busiestOf(line)), cell(usage.ListTasks(line.Tasks)), cell(reasons(node.Unavailable)),
-		})
-		for _, gpu := range node.GPUs {
-			err = rows.Write([]string{
-				at, elapsed, window, name, strconv.Itoa(gpu.Index), cell(gpu.UUID), "", "", item(line.GPUPercent, gpu.Index).String(),
-				item(line.GPUMemory, gpu.Index).String(), "", "", gpu.MemoryTotal.String(), "", "", "", cell(reasons(gpu.Unavailable)),
-			})
+		node, at := s.Node(line.Node), s.Start.Add(time.Duration(line.Time.Value*float64(time.Second)))
+		shared = at.UTC().AppendFormat(shared[:0], "2006-01-02T15:04:05.000Z")
+		shared = shared.figures(line.Time, line.Seconds).names(node.Node)
+		rows = append(rows, shared...).names("", "").
+			figures(line.CPUs, node.CPUsAllocated, none, line.Memory, line.MemoryHigh, line.Cache, node.MemoryLimit, line.OOMKills).
+			names(busiestOf(line), usage.ListTasks(line.Tasks), reasons(node.Unavailable)).end()
+		for i, gpu := range node.GPUs {
+			rows = append(rows, shared...).figures(usage.Known(i)).names(gpu.UUID).
+				figures(none, none, line.GPUPercent.At(i), line.GPUMemory.At(i), none, none, gpu.MemoryTotal, none).
+				names("", "", reasons(gpu.Unavailable)).end()
 		}
+		_, err := out.Write(rows)
+		rows = rows[:0]
 		return err
 	})
-	if err != nil {
-		return err
+	if err == nil { // a recording with no samples still has the header to write
+		_, err = out.Write(rows)
 	}
-	rows.Flush()
-	return rows.Error()
+	return err
 }
 
-// cell keeps a spreadsheet from taking a name for a formula, and a terminal from acting on it.
-func cell(name string) string {
-	name = text.Line(name)
-	if start := strings.TrimSpace(name); start != "" && strings.ContainsAny(start[:1], "=+-@") {
-		return "'" + name
+// cells are CSV text. Package csv wants a string for each number, and takes twice as long over millions of rows.
+type cells []byte
+
+func (c cells) end() cells { return append(c, '\n') }
+
+func (c cells) figures(figures ...usage.Figure) cells {
+	for _, figure := range figures {
+		c = figure.Append(append(c, ','))
 	}
-	return name
+	return c
 }
 
-func item(figures []usage.Figure, index int) usage.Figure {
-	if index >= len(figures) {
-		return usage.Figure{}
+// names keeps a spreadsheet from taking a name for a formula, and a terminal from acting on it.
+func (c cells) names(names ...string) cells {
+	for _, name := range names {
+		if c = append(c, ','); name == "" {
+			continue
+		}
+		name = text.Line(name)
+		if start := strings.TrimSpace(name); start != "" && strings.ContainsAny(start[:1], "=+-@") {
+			name = "'" + name
+		}
+		if strings.Contains(name, ",") || strings.Contains(name, `"`) {
+			name = `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
+		}
+		c = append(c, name...)
 	}
-	return figures[index]
+	return c
 }
 
 func busiestOf(line *usage.Line) (busiest string) {

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"bytes"
 	"context"
 	"encoding/csv"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/internal/usage"
 )
 
@@ -64,6 +66,16 @@ func TestCSV(t *testing.T) {
 	}, rows[1:4]); diff != "" {
 		t.Error(diff)
 	}
+}
+
+func TestAnyNameIsOneCell(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		name := "a" + rapid.StringOf(rapid.RuneFrom([]rune("b,\"' \r\n\\é"))).Draw(t, "name")
+		rows, err := csv.NewReader(bytes.NewReader(cells("first").names(name, "last").end())).ReadAll()
+		if diff := cmp.Diff([][]string{{"first", text.Line(name), "last"}}, rows); err != nil || diff != "" {
+			t.Fatalf("%v\n%s", err, diff)
+		}
+	})
 }
 
 func TestARecordingCutAnywhereStillOpens(t *testing.T) {

@@ -48,21 +48,6 @@ func (o overview) Subtitle() string {
 	return subtitle
 }
 
-// AdviceNote says how to read the directives.
-func (o overview) AdviceNote() string {
-	note := "With headroom, for one task on each node."
-	if o.Ray {
-		note += " With fewer CPUs, Ray runs fewer tasks at once."
-	}
-	if !o.InJob() {
-		note += " The figures behind it count other work on the nodes too."
-	}
-	if o.Fit().Time == 0 {
-		return note + " The work was not seen to succeed, so its time is unknown."
-	}
-	return note + " The time covers the recorded part of the job."
-}
-
 // JSON writes the summary and its conclusions for programs.
 func JSON(ctx context.Context, recording io.Reader, out io.Writer) error {
 	summary, err := Read(ctx, recording, nil)
