@@ -21,6 +21,10 @@ type file struct {
 // create never destroys an earlier recording, and never refuses because of one, since a requeued job comes back
 // with the same name. It moves usage.jsonl to usage.1.jsonl, or the next free number.
 func create(path string) (f *file, moved string, err error) {
+	// A link to a recording must not get a second one appended. Those of the system, such as /dev/stdout, are streams.
+	if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(path, "/dev/") && !strings.HasPrefix(path, "/proc/") {
+		path = target
+	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		extension := filepath.Ext(path)
 		for number := 1; err == nil; number++ {

@@ -186,8 +186,12 @@ func TestSpan(t *testing.T) {
 
 func TestEarlierRecordingsAreKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "usage.jsonl")
-	for _, run := range []string{"first", "second", "third"} {
-		f, _, err := create(path)
+	link := filepath.Join(t.TempDir(), "latest")
+	if err := os.Symlink(path, link); err != nil {
+		t.Fatal(err)
+	}
+	for i, run := range []string{"first", "second", "third"} {
+		f, _, err := create([]string{path, link}[i%2])
 		if err != nil {
 			t.Fatal(err)
 		}

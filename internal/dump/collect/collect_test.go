@@ -203,9 +203,26 @@ func TestPackagesAreListedWithoutTheirURLsSecrets(t *testing.T) {
 		"a/B-1.dist-info/METADATA":        "Metadata-Version: 2.1\r\nName: B\r\nVersion: 1\r\n",
 		"a/B-1.dist-info/direct_url.json": `{"url": "https://host/b.whl?x=signed", "vcs_info": {"commit_id": "abc"}}`,
 		"b/b-2.dist-info/METADATA":        "Name: b\nVersion: 2\n",
+		"b/c.egg-info":                    "Version: 4\n\nName: in the description\n",
 		"b/a.egg-info":                    "Name: a\nVersion: 3\n",
 	})
 	if got, want := freeze([]string{s.path("a"), s.path("b")}), []string{"a==3", "B==1  # https://host/b.whl abc"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func FuzzMetadata(f *testing.F) {
+	f.Add("Name: a\r\nVersion: 1\r\n\r\nName: b")
+	f.Fuzz(func(t *testing.T, content string) {
+		name, version := parseMetadata(strings.NewReader(content))
+		if strings.Contains(name+version, "\n") || !strings.Contains(content, name) || !strings.Contains(content, version) {
+			t.Errorf("got %q and %q", name, version)
+		}
+	})
+}
+
+func TestAKillWithNoLimitNamesNone(t *testing.T) {
+	if with, without := killsFact(1, 1<<30), killsFact(1, 0); !strings.HasSuffix(with, "limit is 1.0 GiB") || strings.Contains(without, "limit") {
+		t.Errorf("got %q and %q", with, without)
 	}
 }

@@ -37,7 +37,10 @@ func (n *node) reportCgroup(_ context.Context, out *report) error {
 			fmt.Fprintf(rows, "%s\t%s\n", name, value)
 		}
 		limit := func(name, value string, limited bool) {
-			figure(name, map[bool]string{true: value, false: "none"}[limited], nil)
+			if !limited {
+				value = "none"
+			}
+			figure(name, value, nil)
 		}
 		memoryLimit, limited := g.MemoryLimit()
 		limit("memory limit", size(memoryLimit), limited)
@@ -56,13 +59,22 @@ func (n *node) reportCgroup(_ context.Context, out *report) error {
 		figure("out-of-memory kills", fmt.Sprint(kills), err)
 		// Outside a job the count is that of a login session or a container, which may be long past.
 		if kills > 0 && n.InJob && g.Scope() == cgroup.Job {
-			out.facts = append(out.facts, fmt.Sprintf("oom-kill: the kernel killed %d of the job's processes; the limit is %s", kills, size(memoryLimit)))
+			out.facts = append(out.facts, killsFact(kills, memoryLimit))
 		}
 		folders := g.Folders()
 		for _, controller := range slices.Sorted(maps.Keys(folders)) {
 			figure("folder "+cmp.Or(controller, "v2"), folders[controller], nil)
 		}
 	})
+}
+
+// killsFact takes 0 for no limit, as when the whole node ran out of memory.
+func killsFact(kills, memoryLimit int64) string {
+	fact := fmt.Sprintf("oom-kill: the kernel killed %d of the job's processes", kills)
+	if memoryLimit > 0 {
+		fact += "; the limit is " + size(memoryLimit)
+	}
+	return fact
 }
 
 // reportLimits gives the raylet's, which may be higher than this process's.

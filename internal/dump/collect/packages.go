@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,8 @@ import (
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/internal/text"
 )
+
+const maxMetadataBytes = 64 << 10
 
 // printSearchPath prints Python's version and folders, and skips a shutdown that takes a third of its time.
 const printSearchPath = `import os, sys
@@ -86,14 +89,20 @@ func metadata(path string) (name, version string) {
 			continue
 		}
 		defer file.Close()
-		for lines := bufio.NewScanner(file); (name == "" || version == "") && lines.Scan(); {
-			if value, found := strings.CutPrefix(lines.Text(), "Name:"); found {
-				name = strings.TrimSpace(value)
-			} else if value, found := strings.CutPrefix(lines.Text(), "Version:"); found {
-				version = strings.TrimSpace(value)
-			}
+		return parseMetadata(file)
+	}
+	return "", ""
+}
+
+// parseMetadata reads the headers, and never the description after them, which may quote any.
+func parseMetadata(file io.Reader) (name, version string) {
+	lines := bufio.NewScanner(io.LimitReader(file, maxMetadataBytes))
+	for (name == "" || version == "") && lines.Scan() && lines.Text() != "" {
+		if value, found := strings.CutPrefix(lines.Text(), "Name:"); found {
+			name = strings.TrimSpace(value)
+		} else if value, found := strings.CutPrefix(lines.Text(), "Version:"); found {
+			version = strings.TrimSpace(value)
 		}
-		break
 	}
 	return name, version
 }
@@ -106,7 +115,12 @@ func origin(path string) string {
 			Commit string `json:"commit_id"`
 		} `json:"vcs_info"`
 	}
-	if content, err := os.ReadFile(filepath.Join(path, "direct_url.json")); err != nil || json.Unmarshal(content, &direct) != nil {
+	file, err := os.OpenFile(filepath.Join(path, "direct_url.json"), readFlags, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	if json.NewDecoder(io.LimitReader(file, maxMetadataBytes)).Decode(&direct) != nil {
 		return ""
 	}
 	url, _, _ := strings.Cut(direct.URL, "?") // signed URLs keep their secret in the query, under any name

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -36,16 +35,16 @@ func open(env []string) (func(gpu.Request) []gpu.Reading, error) {
 	}, err
 }
 
-var symbols sync.Map
+var symbols = map[string]bool{}
 
 // has must guard every function that an old driver may lack, because a call to a missing one kills the process.
 func has(symbol string) bool {
-	found, known := symbols.Load(symbol)
+	found, known := symbols[symbol]
 	if !known {
 		found = nvml.Extensions().LookupSymbol(symbol) == nil
-		symbols.Store(symbol, found)
+		symbols[symbol] = found
 	}
-	return found.(bool)
+	return found
 }
 
 // call returns the reason why a function gave no value, or "".
