@@ -38,6 +38,8 @@ type Job struct {
 	State  string
 	Reason string
 	Nodes  []Node
+	// Resized means that the job's nodes have changed since it began: it has lost some, or given them up.
+	Resized bool
 	// NodeCount is how many nodes the job has or waits for.
 	NodeCount int
 	// Start is expected while the job is pending. Start and End are zero when unknown or unlimited.

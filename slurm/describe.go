@@ -130,6 +130,7 @@ func parseJob(records []record) (scheduler.Job, error) {
 			return scheduler.Job{}, err
 		}
 		job.Nodes = append(job.Nodes, nodes...)
+		job.Resized = job.Resized || r.field("ResizeTime") != ""
 		job.NodeCount += r.number("NumNodes")
 		job.Record += strings.TrimSpace(string(r)) + "\n"
 	}

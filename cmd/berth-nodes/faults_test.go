@@ -23,6 +23,7 @@ func TestCrashedNode(t *testing.T) {
 	sameLines(t, "with no agents up", result.Stdout, "n01: once", "n03: once")
 
 	s.On("login", "scontrol update NodeName=n02 State=DOWN Reason=crashed").OK()
+	s.run("nodes list --format hostlist").OK().Says("has lost or given up nodes since it began; it now has n[01,03]")
 	s.run("touch noticed").OK()
 	without.Wait().Exits(125).Says("n01: n01", "n03: n03", "n02: the node has failed")
 	s.job = with.ID

@@ -21,7 +21,7 @@ func listCommand() cli.Command {
 			&urfave.StringFlag{Name: "format", Usage: "print as `FORM`: " + strings.Join(nodes.Formats, ", "), DefaultText: "table, or names with --write"},
 			cli.JSONFlag(),
 			nodes.InterfaceFlag(),
-			&urfave.UintFlag{Name: "slots", Usage: "give each node `N` slots", DefaultText: "its CPUs for mpi, its GPUs for deepspeed"},
+			&urfave.UintFlag{Name: "slots", Base: 10, Usage: "give each node `N` slots", DefaultText: "its CPUs for mpi, its GPUs for deepspeed"},
 			&urfave.StringFlag{Name: "write", Usage: "also put the list in the file `PATH` on every node"},
 		}, fleet.Flags()...),
 		Run: func(c *cli.Context) (err error) {

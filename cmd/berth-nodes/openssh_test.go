@@ -106,6 +106,9 @@ func TestHosts(t *testing.T) {
 	s.prints(`printf 'Host inner\nHostName ::1\nHostKeyAlias n03\nProxyJump n04,alice@n03\nHost piped\nHostName n02\nProxyCommand ssh -W %%h:%%p n04\n' >~/.ssh/config
 		berth-nodes exec --hosts inner,piped hostname`, "inner: n03", "piped: n02")
 
+	s.prints(`printf 'Host n02\nProxyJump %%r@%%h-ib\n' >tokens
+		berth-nodes exec --hosts n02 --ssh-config tokens hostname`, "n02: n02")
+
 	// A profile that prints does not reach the output, and a secret does not reach ps.
 	s.run(`cp ~/.bashrc bashrc; echo 'echo welcome' >~/.bashrc; export TOKEN=hunter2; berth-nodes exec --hosts n01 ps -eww -o args
 		mv bashrc ~/.bashrc || rm ~/.bashrc`).Says("n01: ps").Omits("welcome", "hunter2")

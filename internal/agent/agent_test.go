@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"crypto/ed25519"
 	"io"
 	"net"
@@ -100,6 +101,30 @@ func TestBackgroundChildDoesNotHoldTheSession(t *testing.T) {
 	pid, err := fleet.Output(t.Context(), node, "sleep 600 & echo $!")
 	if _, killErr := fleet.Output(t.Context(), node, "kill "+pid); err != nil || killErr != nil {
 		t.Errorf("got %v, and then %v", err, killErr)
+	}
+}
+
+func TestACancelledCallSparesTheConnection(t *testing.T) {
+	_, roster := listening(t)
+	node := nodeOf(t, roster)
+	client, err := node.Connect(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	for delay := range 100 {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Duration(delay)*time.Microsecond)
+		_, _ = fleet.Call(ctx, node, remote.Address, "lo")
+		cancel()
+	}
+	if _, _, err := client.SendRequest("keepalive", true, nil); err != nil {
+		t.Errorf("the connection has ended: %v", err)
+	}
+}
+
+func TestAnEndlessAnswerIsRefused(t *testing.T) {
+	_, roster := listening(t)
+	if _, err := fleet.Output(t.Context(), nodeOf(t, roster), "head -c 1000000 /dev/zero"); err == nil || !strings.Contains(err.Error(), "longer than") {
+		t.Errorf("got %v", err)
 	}
 }
 

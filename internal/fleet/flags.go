@@ -48,7 +48,7 @@ func Flags() []urfave.Flag {
 // Select reads JobFlags or Flags.
 func Select(c *cli.Context) (Selection, error) {
 	selection := Selection{Scheduler: c.Scheduler, HeadOnly: c.Flags.Bool("head"), LaunchOptions: c.Flags.StringSlice("srun-arg")}
-	selection.Registry = c.Flags.String("registry")
+	selection.Registry, selection.Logf = c.Flags.String("registry"), c.Logf
 	var err error
 	if c.Flags.IsSet("nodes") {
 		if selection.Nodes, err = hostlist.Expand(c.Flags.String("nodes")); err != nil {

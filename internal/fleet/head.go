@@ -9,6 +9,7 @@ import (
 	"github.com/berth-hpc/berth/headnodes"
 	"github.com/berth-hpc/berth/internal/heads"
 	"github.com/berth-hpc/berth/scheduler"
+	"github.com/berth-hpc/berth/slurm/hostlist"
 )
 
 // registryTime bounds the look at the registry, whose filesystem may hang.
@@ -67,9 +68,13 @@ func registrysChoice(ctx context.Context, selection Selection, job scheduler.Job
 }
 
 // lostNodes lists the nodes that the surrounding job began with, and that the scheduler has since taken from it.
-func lostNodes(sched scheduler.Scheduler, job scheduler.Job) []scheduler.Node {
-	here, err := sched.Current()
+// Outside the job their names are gone, and the user is only told.
+func lostNodes(selection Selection, job scheduler.Job) []scheduler.Node {
+	here, err := selection.Scheduler.Current()
 	if err != nil || here.Job != job.Job {
+		if job.Resized && selection.Logf != nil {
+			selection.Logf("warning: %v has lost or given up nodes since it began; it now has %s", job.Run, hostlist.Fold(job.NodeNames()))
+		}
 		return nil
 	}
 	held := nameSet(job.NodeNames())

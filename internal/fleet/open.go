@@ -45,6 +45,8 @@ type Selection struct {
 	Registry string
 	// SSHD, if set, reaches the nodes through the system's sshd. No agents are started then, whatever the mode.
 	SSHD *SSHD
+	// Logf, if set, takes warnings.
+	Logf func(format string, args ...any)
 }
 
 // Open returns the selected nodes. Calls to them may begin at once; each waits for its own node.
@@ -150,7 +152,7 @@ func describeRunning(ctx context.Context, sched scheduler.Scheduler, id schedule
 func launchJob(ctx context.Context, selection Selection, job scheduler.Job, mode Mode, publication remote.Publication) (*Fleet, error) {
 	nodes := headFirst(ctx, job, selection)
 	if mode == Private { // what is published serves the job as it now is
-		nodes = append(nodes, lostNodes(selection.Scheduler, job)...)
+		nodes = append(nodes, lostNodes(selection, job)...)
 	}
 	nodes, err := choose(nodes, func(node scheduler.Node) string { return node.Name }, selection)
 	if err != nil {

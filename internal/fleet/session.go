@@ -60,14 +60,9 @@ func open[Reply any](ctx context.Context, node *Node, kind, payload string, stde
 	if err != nil {
 		return nil, err
 	}
-	// Only closing the connection interrupts OpenChannel.
-	keep := context.AfterFunc(ctx, func() { client.Close() })
-	channel, requests, err := client.OpenChannel("session", nil)
-	if !keep() {
-		return nil, context.Cause(ctx)
-	}
+	channel, requests, err := openSession(ctx, client)
 	if err != nil {
-		return nil, fmt.Errorf("open a session: %w", err)
+		return nil, err
 	}
 	s := &Session[Reply]{Stream: remote.NewStream(channel, channel), ctx: ctx, channel: channel, ended: make(chan struct{})}
 	go s.follow(client, requests, stderr)
@@ -78,6 +73,33 @@ func open[Reply any](ctx context.Context, node *Node, kind, payload string, stde
 		return nil, fmt.Errorf("sshd does not offer %s", payload)
 	}
 	return s, nil
+}
+
+// openSession leaves the connection, which other calls share, alone when ctx ends.
+func openSession(ctx context.Context, client *ssh.Client) (ssh.Channel, <-chan *ssh.Request, error) {
+	var channel ssh.Channel
+	var requests <-chan *ssh.Request
+	opened := make(chan error)
+	go func() {
+		var err error
+		channel, requests, err = client.OpenChannel("session", nil)
+		select {
+		case opened <- err:
+		case <-ctx.Done():
+			if err == nil {
+				channel.Close()
+			}
+		}
+	}()
+	select {
+	case err := <-opened:
+		if err != nil {
+			return nil, nil, fmt.Errorf("open a session: %w", err)
+		}
+		return channel, requests, nil
+	case <-ctx.Done():
+		return nil, nil, context.Cause(ctx)
+	}
 }
 
 func (s *Session[Reply]) follow(client *ssh.Client, requests <-chan *ssh.Request, stderr io.Writer) {

@@ -66,14 +66,18 @@ func notStarted(end error, output []byte) error {
 	return errors.New("the shell did not start: " + strings.TrimSpace(reason))
 }
 
-// Output runs a script with no input, and returns what it prints.
+// Output runs a script with no input, and returns what it prints, which may be up to 64 KiB.
 func Output(ctx context.Context, node *Node, script string) (string, error) {
 	s, err := Shell(ctx, node, script, nil)
 	if err != nil {
 		return "", err
 	}
 	_ = s.CloseWrite()
-	output, _ := io.ReadAll(s.In)
+	output, _ := io.ReadAll(io.LimitReader(s.In, maxMessageBytes+1))
+	if len(output) > maxMessageBytes {
+		s.Close()
+		return "", fmt.Errorf("the node's answer is longer than %d bytes", maxMessageBytes)
+	}
 	return string(output), s.Wait()
 }
 

@@ -105,7 +105,7 @@ func openJobThroughSSHD(ctx context.Context, selection Selection, id scheduler.J
 	for _, share := range headFirst(ctx, job, selection) {
 		f.addHost(job.Run, share, hosts.Host{Name: share.Name}, selection.SSHD).settle(remote.Endpoint{}, nil)
 	}
-	for _, share := range lostNodes(selection.Scheduler, job) {
+	for _, share := range lostNodes(selection, job) {
 		f.addHost(job.Run, share, hosts.Host{Name: share.Name}, selection.SSHD).settle(remote.Endpoint{}, errNodeLost)
 	}
 	return f, nil

@@ -1,18 +1,14 @@
 package nodes
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
-	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
-	"al.essio.dev/pkg/shellescape"
 	urfave "github.com/urfave/cli/v2"
 
 	"github.com/berth-hpc/berth/internal/cli"
@@ -96,6 +92,9 @@ func list(ctx context.Context, c *cli.Context, nodes []*fleet.Node, listing List
 // countScript is for machines whose CPUs or GPUs no scheduler has counted.
 const countScript = `unset OMP_NUM_THREADS; nproc; nvidia-smi -L 2>/dev/null | grep -c '^GPU '; true`
 
+// countTime is for a GPU driver that hangs.
+const countTime = 30 * time.Second
+
 func inspect(ctx context.Context, node *fleet.Node, network string) (entry, error) {
 	e := entry{Node: node.Name, Head: node.Head, slots: node.Slots()}
 	if node.CPUs > 0 {
@@ -109,7 +108,9 @@ func inspect(ctx context.Context, node *fleet.Node, network string) (entry, erro
 	}
 	e.Answers = true
 	if e.CPUs == nil || e.GPUs == nil {
-		counts, err := fleet.Output(ctx, node, countScript)
+		limited, cancel := context.WithTimeoutCause(ctx, countTime, fmt.Errorf("nvidia-smi gave no count within %v", countTime))
+		defer cancel()
+		counts, err := fleet.Output(limited, node, countScript)
 		if err != nil {
 			return e, err
 		}
@@ -127,43 +128,4 @@ func inspect(ctx context.Context, node *fleet.Node, network string) (entry, erro
 		e.Address = new(address.String())
 	}
 	return e, err
-}
-
-// writeScript replaces a file in one step, so that nodes which share it, and its readers, never see a part.
-const writeScript = `[ ! -e "$path" ] || [ -f "$path" ] || { echo "$path is not a file" >&2; exit 1; }
-mkdir -p "${path%/*}/" || exit
-trap 'rm -f "$draft"' EXIT
-cat >"$draft" && [ "$(wc -c <"$draft")" -eq "$size" ] && mv -f "$draft" "$path"`
-
-// writeOnEach adds its failures to the outcomes.
-func writeOnEach(c *cli.Context, outcomes []fleet.Outcome[entry], path string, content []byte) error {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return err
-	}
-	var answering []*fleet.Node
-	failures := map[*fleet.Node]*error{}
-	for i, outcome := range outcomes {
-		if outcome.Value.Answers {
-			answering, failures[outcome.Node] = append(answering, outcome.Node), &outcomes[i].Err
-		}
-	}
-	// A node that hung has used up the first time-out.
-	ctx, cancel := fleet.WithTimeout(c)
-	defer cancel()
-	for _, written := range fleet.Each(ctx, answering, func(ctx context.Context, node *fleet.Node) (remote.None, error) {
-		session, err := fleet.Shell(ctx, node, fmt.Sprintf("path=%s size=%d; draft=$path.%s\n%s",
-			shellescape.Quote(path), len(content), rand.Text(), writeScript), nil)
-		if err != nil {
-			return false, err
-		}
-		_, _ = io.Copy(session.Out, bytes.NewReader(content)) // the script notices a short file
-		_ = session.CloseWrite()
-		return false, session.Wait()
-	}) {
-		if written.Err != nil {
-			*failures[written.Node] = fmt.Errorf("write %s: %w", path, written.Err)
-		}
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package sshd
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -32,15 +33,18 @@ type knownHosts struct {
 	origins []string
 }
 
-// readKnownHosts skips missing files and damaged lines, as OpenSSH does and the library does not.
+// soundLine matches no host. The library skips damaged lines only in a file that has a sound one.
+const soundLine = "!* ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA\n"
+
+// readKnownHosts skips missing files and damaged lines, as OpenSSH does. Lines of 64 KiB or more count as damaged.
 func readKnownHosts(paths []string) (*knownHosts, error) {
 	known := &knownHosts{}
-	var sound strings.Builder
+	var lines strings.Builder
 	for _, path := range paths {
 		content, _ := os.ReadFile(path)
 		for line := range strings.Lines(string(content)) {
-			if _, _, _, _, _, err := ssh.ParseKnownHosts([]byte(line)); err == nil {
-				sound.WriteString(strings.TrimSpace(line) + "\n")
+			if len(line) < bufio.MaxScanTokenSize-1 {
+				lines.WriteString(strings.TrimSpace(line) + "\n")
 				known.origins = append(known.origins, path)
 			}
 		}
@@ -51,7 +55,7 @@ func readKnownHosts(paths []string) (*knownHosts, error) {
 	}
 	merged := os.NewFile(uintptr(fd), fmt.Sprintf("/proc/self/fd/%d", fd))
 	defer merged.Close()
-	if _, err := merged.WriteString(sound.String()); err != nil {
+	if _, err := merged.WriteString(lines.String() + soundLine); err != nil {
 		return nil, err
 	}
 	if known.HostKeyDB, err = knownhosts.NewDB(merged.Name()); err != nil {
@@ -70,6 +74,9 @@ type hostKeyCheck struct {
 	pinned bool
 	// recordIn receives an unknown key. If it is empty, one is refused.
 	recordIn string
+	hashed   bool
+	// accepted has the keys that this command has recorded since it read the files.
+	accepted *memo[string]
 }
 
 func (d *Dialer) hostKeyCheck(c config) (hostKeyCheck, error) {
@@ -82,7 +89,7 @@ func (d *Dialer) hostKeyCheck(c config) (hostKeyCheck, error) {
 	if err != nil {
 		return hostKeyCheck{}, err
 	}
-	check := hostKeyCheck{known: known, address: c.knownAs()}
+	check := hostKeyCheck{known: known, address: c.knownAs(), hashed: c.get("hashknownhosts") == "yes", accepted: &d.accepted}
 	// The recorded types come first. The others follow, so that a host without them is seen to have changed.
 	check.algorithms = slices.Concat(known.HostKeyAlgorithms(check.address), plainKeyTypes)
 	if recorded, ok := errors.AsType[*xknownhosts.KeyError](check.lookUp(noKey{})); ok {
@@ -112,17 +119,31 @@ func (h hostKeyCheck) verify(_ string, _ net.Addr, key ssh.PublicKey) error {
 	case !judged:
 		return refusal{fmt.Errorf("the host key is refused: %w", err)}
 	case len(mismatch.Want) > 0:
-		return refusal{exit.Hint(fmt.Errorf("the host key has changed, to %s", ssh.FingerprintSHA256(key)),
-			"someone may be intercepting the connection; if the change is expected, forget the old key with: %s",
-			shellescape.QuoteCommand([]string{"ssh-keygen", "-f", h.known.origins[mismatch.Want[0].Line-1], "-R", knownhosts.Normalize(h.address)}))}
+		return h.changed(key, h.known.origins[mismatch.Want[0].Line-1])
 	case h.recordIn == "":
 		return refusal{exit.Hint(fmt.Errorf("unknown host key %s", ssh.FingerprintSHA256(key)),
 			"if that is the host's key, accept it with --accept-new-host-keys; for a job's nodes, run 'berth-nodes authorize'")}
 	}
-	if err := appendLines(h.recordIn, knownhosts.Line([]string{h.address}, key)+"\n"); err != nil {
+	recorded, err := h.accepted.get(h.recordIn+"\n"+h.address, func() (string, error) {
+		name := knownhosts.Normalize(h.address)
+		if h.hashed {
+			name = xknownhosts.HashHostname(name)
+		}
+		return ssh.FingerprintSHA256(key), appendLine(h.recordIn, name+" "+string(ssh.MarshalAuthorizedKey(key)))
+	})
+	if err != nil {
 		return refusal{fmt.Errorf("record the host key: %w", err)}
 	}
+	if recorded != ssh.FingerprintSHA256(key) {
+		return h.changed(key, h.recordIn)
+	}
 	return nil
+}
+
+func (h hostKeyCheck) changed(key ssh.PublicKey, file string) error {
+	return refusal{exit.Hint(fmt.Errorf("the host key has changed, to %s", ssh.FingerprintSHA256(key)),
+		"someone may be intercepting the connection; if the change is expected, forget the old key with: %s",
+		shellescape.QuoteCommand([]string{"ssh-keygen", "-f", file, "-R", knownhosts.Normalize(h.address)}))}
 }
 
 // Pin returns the known_hosts line for a host. It asks the host's sshd from the host itself, through a connection
@@ -152,18 +173,18 @@ func (d *Dialer) Pin(ctx context.Context, host hosts.Host, trusted *ssh.Client, 
 
 var errSeen = errors.New("the host key is all that was wanted")
 
-// appendLines adds to a file of keys in one write, and begins a new line if the last one is open.
-func appendLines(path, lines string) error {
+// appendLine adds to a file of keys in one write, and begins a new line if the last one is open.
+func appendLine(path, line string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	if content, _ := os.ReadFile(path); len(content) > 0 && content[len(content)-1] != '\n' {
-		lines = "\n" + lines
+		line = "\n" + line
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(lines)
+	_, err = file.WriteString(line)
 	return errors.Join(err, file.Close())
 }

@@ -1,6 +1,7 @@
 package sshd
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -58,7 +59,8 @@ func (d *Dialer) jump(ctx context.Context, chain string, depth int) (*ssh.Client
 	if depth > maxJumps {
 		return nil, refusal{fmt.Errorf("ProxyJump leads through more than %d hosts", maxJumps)}
 	}
-	return d.jumps.get(fmt.Sprint(depth, chain), func() (*ssh.Client, error) {
+	key := fmt.Sprint(depth, " ", chain)
+	return d.jumps.get(key, func() (*ssh.Client, error) {
 		comma := strings.LastIndexByte(chain, ',')
 		last, err := hosts.Parse(strings.TrimPrefix(chain[comma+1:], "ssh://"))
 		if err != nil || len(last) != 1 {
@@ -68,6 +70,10 @@ func (d *Dialer) jump(ctx context.Context, chain string, depth int) (*ssh.Client
 		if err != nil {
 			return nil, fmt.Errorf("jump host %s: %w", last[0], err)
 		}
+		go func() {
+			_ = client.Wait()
+			d.jumps.forget(key)
+		}()
 		return client, nil
 	})
 }
@@ -81,7 +87,7 @@ func startProxy(line string) (net.Conn, error) {
 	ours, theirs := os.NewFile(uintptr(pair[0]), "proxy"), os.NewFile(uintptr(pair[1]), "proxy")
 	defer ours.Close()
 	defer theirs.Close()
-	command := exec.Command("/bin/sh", "-c", "exec "+line) //nolint:noctx // it lives as long as the connection
+	command := exec.Command(cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", "exec "+line) //nolint:noctx // it lives as long as the connection
 	command.Stdin, command.Stdout, command.Stderr = theirs, theirs, os.Stderr
 	// Ctrl-C must leave the connection, through which the remote processes are ended.
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM}
