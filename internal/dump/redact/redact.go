@@ -122,11 +122,12 @@ func (s *Secrets) find(text []byte) (found []span) {
 				found = append(found, span{at, at + len(value)})
 			}
 		}
-		if at < shapeEnd {
+		// The end of one secret may be the name of the next. Looking any deeper inside would take quadratic time.
+		if at < shapeEnd-2*maxName {
 			continue
 		}
 		if shape := shapeAt(text, at); shape.end > shape.start {
-			found, shapeEnd = append(found, shape), shape.end
+			found, shapeEnd = append(found, shape), max(shapeEnd, shape.end)
 		}
 	}
 	return found

@@ -14,6 +14,7 @@ func TestTextRemovesSecretsByShape(t *testing.T) {
 	for text, want := range map[string]string{
 		"pip install git+https://me:s3cr3t@host/a.git@v1":                            "pip install git+https://#@host/a.git@v1",
 		"https://onlytoken@host/simple":                                              "https://#@host/simple",
+		"tcp://a:1,tcp://me:a/b@c":                                                   "tcp://a:1,tcp://#@c",
 		"postgres://me:a/b@c@db:5432":                                                "postgres://#@db:5432",
 		"https://conda.example/t/ab-12/channel":                                      "https://conda.example/t/#/channel",
 		"https://host/a.whl?x=1&sig=abc%3D next":                                     "https://host/a.whl?x=1&sig=# next",
@@ -23,6 +24,8 @@ func TestTextRemovesSecretsByShape(t *testing.T) {
 		`['train', '--hf-token', 'abc', '--lr', '1']`:                                `['train', '--hf-token', '#', '--lr', '1']`,
 		"train --password hunter2 --lr 1":                                            "train --password # --lr 1",
 		"PGPASSWORD=1234 psql":                                                       "PGPASSWORD=# psql",
+		"connect(api_key=abc,password='hunter2')":                                    "connect(api_key=#'#')",
+		"token=abcdefgh;secret: hunter2 next":                                        "token=# # next",
 		"password=a,b;c&d next":                                                      "password=# next",
 		"Authorization: Basic dXNlcg== next":                                         "Authorization: Basic # next",
 		"sent bearer 0123456789abcdef.":                                              "sent bearer #",

@@ -81,7 +81,9 @@ func urlCredentials(text []byte, at int) span {
 	// People leave slashes in passwords unescaped. A port is not a password.
 	if _, after, found := bytes.Cut(text[start:end], []byte(":")); found && text[start] != '[' &&
 		!bytes.Contains(after, []byte("@")) && skip(after, 0, isDigit) < len(after) {
-		end = skip(text, start, except(`"'`))
+		// Without the stop at the next URL, a long list of them would take quadratic time.
+		own, _, _ := bytes.Cut(text[start:min(len(text), start+Reach)], []byte("://"))
+		end = max(end, start+skip(own, 0, except(`"'`)))
 	}
 	if last := bytes.LastIndexByte(text[start:end], '@'); last >= 0 && !startsWith(text[start:], "git@") {
 		return span{start, start + last}
