@@ -117,11 +117,29 @@ func (r Root) copies(below string) bool {
 		return true
 	case !slices.Contains([]string{"bin", "lib", "lib64"}, parts[0]):
 		return false
+	case len(parts) > 1 && slices.Contains(buildFolders, parts[1]),
+		len(parts) > 2 && strings.HasPrefix(parts[1], "python") && slices.Contains(standardTools, parts[2]):
+		return false
 	case !r.Bare || len(parts) == 1:
 		return true
 	}
 	return (strings.HasPrefix(parts[1], "python") || strings.HasPrefix(parts[1], "libpython")) &&
 		(len(parts) == 2 || parts[2] != "site-packages")
+}
+
+// What a running program has no use for is a quarter of an environment's files.
+var (
+	buildFolders  = []string{"cmake", "pkgconfig"}
+	standardTools = []string{"test", "idlelib", "ensurepip", "lib2to3", "turtledemo"}
+	seldomFolders = []string{"tests", "examples", "licenses"}
+	seldomKinds   = []string{".a", ".h", ".hpp", ".cuh", ".c", ".cc", ".cpp", ".pyx", ".pxd", ".pyi", ".whl"}
+)
+
+// isSeldomRead picks the files of packages that are linked one by one. Through a link to a whole folder, an installer
+// that removes a package from the copy would delete the original's files.
+func isSeldomRead(below string) bool {
+	return slices.Contains(seldomKinds, filepath.Ext(below)) ||
+		slices.ContainsFunc(strings.Split(filepath.Dir(below), "/"), func(folder string) bool { return slices.Contains(seldomFolders, folder) })
 }
 
 // locate finds the root that holds a path.

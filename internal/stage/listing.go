@@ -44,11 +44,14 @@ func (l Layout) adapt(root Root, e *transfer.Entry) bool {
 	switch {
 	case isCompiled(e.Path) && e.Mode.IsRegular() && filepath.Ext(below) != ".pyc": // one that is being written
 		return false
+	case isCompiled(e.Path) && isSeldomRead(below):
+		return false
 	case root.Venv && !root.copies(below) && e.Mode.IsRegular(): // the files of a project that is its own venv
 		return false
 	case e.Mode.Type() == fs.ModeSymlink:
 		e.Link = l.relink(root, below, e)
-	case !root.copies(below) || e.Mode&othersRead == 0 && unix.Access(e.Source, unix.R_OK) != nil:
+	case !root.copies(below), e.Mode.IsRegular() && isSeldomRead(below),
+		e.Mode&othersRead == 0 && unix.Access(e.Source, unix.R_OK) != nil:
 		e.Mode, e.Link, e.Size = fs.ModeSymlink, e.Source, 0
 	}
 	return true

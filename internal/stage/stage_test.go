@@ -50,6 +50,8 @@ func project(t *testing.T, config string) (string, Layout) {
 		"conda/lib/python3.12/os.py": "", "conda/" + packages + "/unused.py": "",
 		"venv/pyvenv.cfg": config, "venv/bin/python": "-> " + dir + "/alias/conda/bin/python3.12", "venv/lib64": "-> lib",
 		"venv/" + packages + "/module.py": "one", "venv/" + packages + "/outside": "-> ../../../../elsewhere",
+		"venv/" + packages + "/big/tests/test_it.py": "", "venv/" + packages + "/big/tests/__pycache__/test_it.pyc": "",
+		"venv/" + packages + "/big/include/big.h": "", "venv/" + packages + "/big/test/client.py": "", "conda/lib/python3.12/test/test_os.py": "",
 		"venv/src/own.py": "", "venv/job.log": "",
 	})
 	return dir, must(findLayout(remote.Caller{Env: []string{"PATH=" + dir + "/alias/venv/bin"}, Dir: dir}, []string{"bash"}))
@@ -57,6 +59,7 @@ func project(t *testing.T, config string) (string, Layout) {
 
 func TestWhatIsCopiedAndWhatIsLinked(t *testing.T) {
 	dir, layout := project(t, "home = /unused\n")
+	const big = packages + "/big/"
 	links := map[string]string{}
 	for _, e := range must(layout.list(t.Context())).Entries {
 		links[e.Path] = e.Link
@@ -65,11 +68,17 @@ func TestWhatIsCopiedAndWhatIsLinked(t *testing.T) {
 		"env/" + packages + "/module.py": "", "base/lib/python3.12/os.py": "", "base/bin/python3.12": "",
 		"env/bin/python": "../../base/bin/python3.12", "env/lib64": "lib", "env/" + packages + "/outside": dir + "/elsewhere",
 		"env/src": dir + "/venv/src", "base/envs": dir + "/conda/envs", "base/lib/libz.so": dir + "/conda/lib/libz.so",
-		"base/" + packages: dir + "/conda/" + packages,
+		"base/" + packages: dir + "/conda/" + packages, "base/lib/python3.12/test": dir + "/conda/lib/python3.12/test",
+		// No folder of a package is a link.
+		"env/" + big + "tests": "", "env/" + big + "include": "", "env/" + big + "test/client.py": "",
+		"env/" + big + "tests/test_it.py": dir + "/venv/" + big + "tests/test_it.py", "env/" + big + "include/big.h": dir + "/venv/" + big + "include/big.h",
 	} {
 		if got, listed := links[path]; !listed || got != want {
 			t.Errorf("%s: listed %v with link %q, want %q", path, listed, got, want)
 		}
+	}
+	if _, listed := links["env/"+big+"tests/__pycache__"]; listed {
+		t.Error("the compiled tests are listed")
 	}
 }
 
