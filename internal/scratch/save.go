@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/berth-hpc/berth/internal/exit"
 )
 
 // saveWork moves what Tune's trials wrote to their working folders, which exists nowhere else. The driver's own
@@ -87,11 +85,4 @@ func copyFile(from, to string) error {
 // Saved tells the user where the files are.
 func Saved(to string) string {
 	return "saved the files that trials wrote under Ray's temp folder to " + to
-}
-
-func (f Folder) tellJobLog(saved string) {
-	if log, err := os.OpenFile(f.JobLog, os.O_WRONLY|os.O_APPEND, 0); err == nil {
-		exit.Print(log, "berth-ray", errors.New(Saved(saved)))
-		log.Close()
-	}
 }

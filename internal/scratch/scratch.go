@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berth-hpc/berth/internal/joblog"
 	"github.com/berth-hpc/berth/internal/owner"
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/scheduler"
@@ -51,7 +52,7 @@ type Folder struct {
 	// SaveTo receives the user's files.
 	SaveTo string `json:"save_to"`
 	// JobLog is told where they are, if it takes a sweep to save them.
-	JobLog string `json:"job_log,omitempty"`
+	JobLog joblog.File `json:"job_log,omitempty"`
 }
 
 // Variable is in the environment of Ray and its programs, because parts of Ray ignore --temp-dir.
@@ -184,7 +185,7 @@ func Sweep() {
 		}
 		// A folder that cannot be saved now is tried again by the next agent.
 		if saved, _ := lease.Release(false); saved != "" {
-			lease.tellJobLog(saved)
+			lease.JobLog.Tell(errors.New(Saved(saved)))
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/joblog"
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/remote"
 	"github.com/berth-hpc/berth/internal/resources"
@@ -51,7 +52,7 @@ type Assignment struct {
 	Part
 	// Argv is the user's program.
 	Argv      []string
-	JobLog    string
+	JobLog    joblog.File
 	ClusterID string
 	Token     string
 	// Instance suggests a block of ports.

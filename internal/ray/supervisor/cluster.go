@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/fleet"
+	"github.com/berth-hpc/berth/internal/joblog"
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
@@ -73,7 +74,7 @@ func newCluster(a *agent.Agent, wish ray.Wish) (*cluster, error) {
 	c := &cluster{
 		agent: a, led: led, wish: wish, settings: settings, since: time.Now(), succeeded: true,
 		id: strings.ToLower(rand.Text()[:idLength]), token: rand.Text() + rand.Text(),
-		log: log{listeners: map[*listener]bool{}, jobLog: led.Roster.Log},
+		log: log{listeners: map[*listener]bool{}, jobLog: joblog.File(led.Roster.Log)},
 		up:  make(chan struct{}), unused: make(chan struct{}), stopped: make(chan struct{}),
 		events: make(chan event), tasks: make(chan func()),
 	}

@@ -3,11 +3,11 @@ package supervisor
 import (
 	"fmt"
 	"io"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/joblog"
 )
 
 const (
@@ -55,7 +55,7 @@ func (l *listener) close() {
 type log struct {
 	mutex     sync.Mutex
 	listeners map[*listener]bool
-	jobLog    string
+	jobLog    joblog.File
 }
 
 func (l *log) add(added *listener) (remove func()) {
@@ -76,15 +76,7 @@ func (l *log) tellf(format string, args ...any) {
 	for listener := range l.listeners {
 		listener.tell(line)
 	}
-	if len(l.listeners) > 0 {
-		return
+	if len(l.listeners) == 0 {
+		l.jobLog.Tell(line)
 	}
-	if file, err := l.openJobLog(); err == nil {
-		exit.Print(file, programName, line)
-		file.Close()
-	}
-}
-
-func (l *log) openJobLog() (*os.File, error) {
-	return os.OpenFile(l.jobLog, os.O_WRONLY|os.O_APPEND, 0)
 }

@@ -50,7 +50,7 @@ func (c *cluster) enlist(target *fleet.Node, from *loan) *member {
 	c.mutex.Lock()
 	c.members = append(c.members, m)
 	assignment := node.Assignment{
-		Argv: c.wish.Argv, JobLog: c.led.Roster.Log, ClusterID: c.id, Token: c.token, Instance: c.instance, Lent: from != nil,
+		Argv: c.wish.Argv, JobLog: c.log.jobLog, ClusterID: c.id, Token: c.token, Instance: c.instance, Lent: from != nil,
 	}
 	wish, head := c.wish, c.members[0]
 	c.mutex.Unlock()

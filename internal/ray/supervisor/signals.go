@@ -95,7 +95,7 @@ func isWarning(signal syscall.Signal) bool {
 func (p *program) relay(signal syscall.Signal) {
 	if signal == syscall.SIGTERM && !p.terminated {
 		p.terminated = true
-		p.streams.outliveReaders(p.cluster.log.openJobLog)
+		p.streams.outliveReaders(p.cluster.log.jobLog)
 	}
 	if isWarning(signal) {
 		signal = cmp.Or(p.CheckpointSignal, signal)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
+	"github.com/berth-hpc/berth/internal/joblog"
 	"github.com/berth-hpc/berth/internal/proc"
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/remote"
@@ -52,7 +53,7 @@ func (s *streams) start(spec proc.Spec) (*proc.Process, error) {
 
 // outliveReaders is for "berth-ray run ... | tee log". The scheduler kills tee along with the client, and the
 // program's first line about saving would break the pipe. Its last words go to the job's log instead.
-func (s *streams) outliveReaders(openLog func() (*os.File, error)) {
+func (s *streams) outliveReaders(jobLog joblog.File) {
 	for i := 1; i < min(len(s.files), 3); i++ {
 		if info, err := s.files[i].Stat(); err != nil || info.Mode().Type() != os.ModeNamedPipe {
 			continue
@@ -62,7 +63,7 @@ func (s *streams) outliveReaders(openLog func() (*os.File, error)) {
 			continue
 		}
 		s.readers = append(s.readers, reader)
-		s.rescue.Go(func() { s.copyOnceLost(reader, openLog) })
+		s.rescue.Go(func() { s.copyOnceLost(reader, jobLog) })
 	}
 	if len(s.readers) == 0 {
 		return
@@ -75,7 +76,7 @@ func (s *streams) outliveReaders(openLog func() (*os.File, error)) {
 	}
 }
 
-func (s *streams) copyOnceLost(reader *os.File, openLog func() (*os.File, error)) {
+func (s *streams) copyOnceLost(reader *os.File, jobLog joblog.File) {
 	for _, event := range []<-chan struct{}{s.call.Agent.Ending(), s.call.Done()} {
 		select {
 		case <-event:
@@ -85,7 +86,7 @@ func (s *streams) copyOnceLost(reader *os.File, openLog func() (*os.File, error)
 			}
 		}
 	}
-	log, err := openLog()
+	log, err := jobLog.Open()
 	if err != nil {
 		_, _ = io.Copy(io.Discard, reader)
 		return
