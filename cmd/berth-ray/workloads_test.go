@@ -34,14 +34,25 @@ func TestDataAndJobSubmissionShareOneCluster(t *testing.T) {
 	awaitClean(t, cluster, alice)
 }
 
+// shimWheel makes a package that lends an environment the tests' own Ray.
+const shimWheel = `import site, zipfile
+with zipfile.ZipFile("wheels/shim-1-py3-none-any.whl", "w") as wheel:
+    for name, text in {
+        "shim.pth": site.getsitepackages()[0], "only_here.py": "", "shim-1.dist-info/RECORD": "",
+        "shim-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: shim\nVersion: 1\n",
+        "shim-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }.items():
+        wheel.writestr(name, text)`
+
 func TestWorkersRunOnTheProgramsOwnPython(t *testing.T) {
 	cluster := testcluster.Use(t)
 	alice := cluster.User("alice")
-	alice.Write("which.py", onNode+`
+	const which = onNode + `
 def whereabouts():
     import only_here
     return sys.prefix, os.getcwd(), os.environ.get("APPTAINER_NAME")
-print("same:", on("n02", whereabouts) == whereabouts(), whereabouts()[2])`)
+print("same:", on("n02", whereabouts) == whereabouts(), whereabouts()[2])`
+	alice.Write("which.py", which)
 	alice.Write("pyproject.toml", "[project]\nname = \"which\"\nversion = \"1\"\n")
 	alice.Run(`python -m venv --without-pip --system-site-packages .venv && touch "$(echo .venv/lib/python3.*/site-packages)/only_here.py"`).OK()
 	// The image is an empty folder that borrows the node's own programs.
@@ -49,9 +60,13 @@ print("same:", on("n02", whereabouts) == whereabouts(), whereabouts()[2])`)
 	job := sleeper(alice, small+"-w n01,n02")
 	run := "export PATH=$PATH:" + extras + "; " + quick + "--job " + job.ID
 	alice.Run(run + " -- uv run --offline --no-sync which.py").OK().Says("same: True None")
-	alice.Write("second", ".venv/bin/python which.py && "+quick+"-- .venv/bin/python -V && "+quick+"-- python -V")
-	once(t, alice.Run(run+` -- .venv/bin/python -c 'import os; os.system("sh second")'`).OK().Says("same: True None").Stderr,
-		"another Python environment")
+	alice.Write("inline.py", "# /// script\n# dependencies = [\"shim\"]\n# [tool.uv]\n# find-links = [\""+alice.Dir+"/wheels\"]\n# ///\n"+which)
+	alice.Write("shim.py", shimWheel)
+	alice.Run("mkdir wheels && python shim.py").OK()
+	alice.Run(run + " -- uv run --offline --cache-dir cache inline.py").OK().Says("same: True None")
+	alice.Write("second", ".venv/bin/python which.py && "+quick+"-- uv run --offline --no-sync python -V && "+quick+"-- python -V; echo refused $?")
+	once(t, alice.Run(run+` -- .venv/bin/python -c 'import os; os.system("sh second")'`).OK().Says("same: True None", "Python 3", "refused 2").Stderr,
+		"with another Python: its workers run in "+alice.Dir+"/.venv, and this program in /opt")
 	alice.Run(run + ` --setup 'export PYTHONPATH=$(echo $PWD/.venv/lib/*/site-packages) APPTAINERENV_PATH=$PATH' ` +
 		`--wrap 'apptainer exec --userns --bind /usr,/opt,/etc/alternatives image' -- python which.py`).OK().Says("same: True image")
 	alice.Run("scancel " + job.ID).OK()

@@ -122,11 +122,12 @@ func (s setting) checkSoftware(ctx context.Context, program []string) []Finding 
 		return []Finding{Failure(RayCheck, err, installHint)}
 	}
 	findings := []Finding{{Check: RayCheck, Verdict: Passed, Detail: "Ray " + found.version}}
-	python := s.Command("python3")
-	if last := found.argv[len(found.argv)-1]; last == asModule[1] {
-		python = found.argv[:len(found.argv)-len(asModule)]
-	} else if _, err := os.Stat(filepath.Dir(last) + "/python3"); err == nil && s.Wrap == "" {
-		python = []string{filepath.Dir(last) + "/python3"}
+	python, known := pythonOf(found.argv)
+	if !known {
+		python = []string{filepath.Dir(found.argv[0]) + "/python3"}
+		if _, err := os.Stat(python[0]); err != nil || s.Wrap != "" {
+			python = s.Command("python3")
+		}
 	}
 	output, err := s.output(ctx, slices.Concat(python, []string{"-c", "import platform, ray; print(platform.python_version())"})...)
 	lines := lastLines(output)

@@ -92,7 +92,10 @@ func tail(path string, offset int64) []string {
 
 func errorLines(lines []string) []string {
 	severe := regexp.MustCompile(`\d [CE] \d+ \d+\]|\tERROR `)
-	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !severe.MatchString(line) })
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		// With no dashboard, each node's agent says this every second.
+		return !severe.MatchString(line) || strings.Contains(line, "Get dashboard http address failed")
+	})
 }
 
 // meaningful drops the advice that "ray start" prints when all is well.
@@ -109,6 +112,11 @@ func nonBlank(text string) []string {
 func last(lines []string) []string { return lines[max(len(lines)-linesShown, 0):] }
 
 func lastLines(text string) []string { return last(nonBlank(text)) }
+
+func lastLine(text string) string {
+	text = strings.TrimSpace(text)
+	return text[strings.LastIndexByte(text, '\n')+1:]
+}
 
 // quote sets lines off below a message.
 func quote(lines []string) string {

@@ -106,10 +106,17 @@ func (s setting) expand(flag, dir string) (_ string, err error) {
 		}
 		return value
 	})
-	if dir == "" || filepath.IsAbs(dir) {
-		return dir, err
+	if dir == "" {
+		return "", err
 	}
-	return filepath.Join(s.Dir, dir), err
+	return absolute(s.Dir, dir), err
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
 }
 
 // SweepSpills removes what killed clusters have spilled to this node's usual disks.

@@ -1,10 +1,7 @@
 package node
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -46,25 +43,6 @@ func TestABlockIsTakenOnlyIfWhollyFree(t *testing.T) {
 	thirdLock.Close()
 	if first == second || third == first || third == second {
 		t.Errorf("took %d, %d and %d", first, second, third)
-	}
-}
-
-func TestUVPrefix(t *testing.T) {
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "inline.py"), []byte("# /// script\n# dependencies = [\"ray\"]\n# ///\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	for program, want := range map[string]string{
-		"uv run train.py --python 3":                    "uv run",
-		"/bin/uv -q run --extra gpu --frozen -m train":  "/bin/uv -q run --extra gpu --frozen",
-		"uv --project=a run -p 3.12 -- python train.py": "uv --project=a run -p 3.12",
-		"uv run --script inline.py":                     "uv run --no-project --with-requirements inline.py",
-		"uv pip list":                                   "",
-		"python train.py":                               "",
-	} {
-		if prefix, ok := uvPrefix(strings.Fields(program), dir); ok != (want != "") || ok && strings.Join(prefix, " ") != want {
-			t.Errorf("%s: got %q, %v; want %q", program, prefix, ok, want)
-		}
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/proc"
-	"github.com/berth-hpc/berth/internal/ray"
 )
 
 // An installation is the way to run Ray's command line on the program's own Python, which workers then inherit.
@@ -27,7 +26,7 @@ type installation struct {
 var asModule = []string{"-m", "ray.scripts.scripts"}
 
 func (s setting) findRay(ctx context.Context, program []string) (installation, error) {
-	argv, err := s.rayCommand(program)
+	argv, err := s.rayCommand(ctx, program)
 	if err != nil {
 		return installation{}, err
 	}
@@ -53,24 +52,16 @@ func (s setting) findRay(ctx context.Context, program []string) (installation, e
 
 const installHint = `activate an environment that has "ray[default]" and that every node can see, or load one with --setup`
 
-// SamePython reports whether two programs would have had Ray started in the same way on this node.
-func SamePython(a, b ray.Wish) bool {
-	command := func(wish ray.Wish) []string {
-		argv, _ := setting{Part: Part{Caller: wish.Caller}, env: wish.Env}.rayCommand(wish.Argv)
-		return argv
-	}
-	return slices.Equal(command(a), command(b))
-}
-
-func (s setting) rayCommand(program []string) ([]string, error) {
-	if uv, ok := uvPrefix(program, s.Dir); ok {
-		return slices.Concat(uv, []string{"python"}, asModule), nil
+func (s setting) rayCommand(ctx context.Context, program []string) ([]string, error) {
+	if run, ok := parseUV(program); ok {
+		python, err := s.uvPython(ctx, run)
+		return append(python, asModule...), err
 	}
 	if s.Wrap != "" {
 		return []string{"ray"}, nil
 	}
 	python := "python"
-	if len(program) > 0 && strings.HasPrefix(filepath.Base(program[0]), "python") {
+	if program = s.interpreted(program); len(program) > 0 && strings.HasPrefix(filepath.Base(program[0]), "python") {
 		python = program[0]
 	}
 	if path, err := proc.LookPath(python, s.env, s.Dir); err == nil {
@@ -79,7 +70,7 @@ func (s setting) rayCommand(program []string) ([]string, error) {
 			return []string{beside}, nil
 		}
 		venv, _ := os.ReadFile(filepath.Dir(path) + "/../pyvenv.cfg")
-		if err != nil && strings.Contains(string(venv), "include-system-site-packages = true") {
+		if err != nil && regexp.MustCompile(`(?i)include-system-site-packages\s*=\s*true`).Match(venv) {
 			return append([]string{path}, asModule...), nil
 		}
 	}
@@ -90,10 +81,35 @@ func (s setting) rayCommand(program []string) ([]string, error) {
 	return []string{path}, nil
 }
 
+// interpreted turns a tool that is named by its path in an environment with Ray, such as .venv/bin/jupyter, into
+// that environment's Python.
+func (s setting) interpreted(program []string) []string {
+	if len(program) == 0 || !strings.Contains(program[0], "/") || BuildsEnvironment(program) {
+		return program
+	}
+	bin := filepath.Dir(absolute(s.Dir, program[0]))
+	has := func(name string) bool {
+		_, err := os.Stat(bin + "/" + name)
+		return err == nil
+	}
+	if has("ray") && has("python") && (has("../pyvenv.cfg") || has("../conda-meta")) {
+		return []string{bin + "/python"}
+	}
+	return program
+}
+
+// pythonOf returns the command for the Python that a Ray command runs on, if the Ray command begins with one.
+func pythonOf(rayCommand []string) (python []string, ok bool) {
+	cut := len(rayCommand) - len(asModule)
+	if cut < 1 || !slices.Equal(rayCommand[cut:], asModule) {
+		return nil, false
+	}
+	return rayCommand[:cut:cut], true
+}
+
 // installedVersion reads the version from the package's metadata, which spares starting Python for it.
 func installedVersion(script string) string {
-	script, _ = filepath.EvalSymlinks(script)
-	folders, _ := fs.Glob(os.DirFS(filepath.Dir(filepath.Dir(script))), "lib/python*/site-packages/ray-[0-9]*.dist-info")
+	folders, _ := fs.Glob(os.DirFS(scriptPrefix(script)), "lib/python*/site-packages/ray-[0-9]*.dist-info")
 	version := ""
 	for _, folder := range folders {
 		found := strings.TrimSuffix(strings.TrimPrefix(filepath.Base(folder), "ray-"), ".dist-info")

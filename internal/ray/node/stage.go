@@ -8,7 +8,7 @@ import (
 // stage moves the node's environment to a local copy, which stays until release is called.
 func (n *node) stage(a Assignment) (release func(), err error) {
 	n.staged, release, err = stage.Prepare(n.call, stage.Request{
-		Caller: remote.Caller{Env: n.env, Dir: n.Dir}, Program: a.Argv, Peers: a.Peers,
+		Caller: remote.Caller{Env: n.env, Dir: n.Dir}, Program: n.interpreted(a.Argv), Peers: a.Peers,
 		Folder: n.TempDir, Memory: n.Share.MemoryBytes,
 	})
 	if err != nil {

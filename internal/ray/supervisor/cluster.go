@@ -17,7 +17,6 @@ import (
 	"github.com/berth-hpc/berth/internal/ray"
 	"github.com/berth-hpc/berth/internal/ray/node"
 	"github.com/berth-hpc/berth/internal/remote"
-	"github.com/berth-hpc/berth/internal/stage"
 	"github.com/berth-hpc/berth/internal/state"
 )
 
@@ -126,10 +125,10 @@ func (c *cluster) endIfUnused() {
 	}
 }
 
-func (c *cluster) staged() stage.Copy {
+func (c *cluster) launched() node.Launched {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	return c.head.Staged
+	return c.head
 }
 
 func (c *cluster) jobIsEnding() bool { return isClosed(c.agent.Ending()) }

@@ -59,16 +59,16 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	if p.user, err = s.use(call, request.Wish, p.log); err != nil {
 		return reported(p.log, err)
 	}
-	if p.settings.Setup+p.settings.Wrap == "" && !node.SamePython(p.wish, p.Wish) {
-		p.log.tellf("warning: this program has another Python environment than Ray's workers, which keep that of the command that started the cluster")
-	}
 	wasUp, saved := isClosed(p.up), p.holdRequeue()
 	err = p.measured(func() error {
 		if err := p.awaitCluster(); err != nil {
 			return err
 		}
+		if err := node.CheckPython(call, p.wish, p.Wish, p.launched()); err != nil {
+			return err
+		}
 		if wasUp {
-			if err := p.staged().Current(call); err != nil {
+			if err := p.launched().Staged.Current(call); err != nil {
 				return exit.Hint(err, "end the cluster with 'berth-ray stop'; the next one stages it anew")
 			}
 		}
@@ -104,10 +104,10 @@ func (p *program) awaitCluster() error {
 }
 
 func (p *program) execute() error {
-	described := p.describe()
+	described, head := p.describe(), p.launched()
+	env := head.ProgramEnv.Apply(p.call.Env(p.Caller))
+	env = append(ray.Access(env, described.Address, head.TokenPath, described.Hosts()).Apply(env), head.DashboardEnv...)
 	p.mutex.Lock()
-	env := p.head.ProgramEnv.Apply(p.call.Env(p.Caller))
-	env = append(ray.Access(env, described.Address, p.head.TokenPath, described.Hosts()).Apply(env), p.head.DashboardEnv...)
 	p.programs++
 	p.mutex.Unlock()
 	defer func() {
@@ -117,7 +117,7 @@ func (p *program) execute() error {
 	}()
 	_ = remote.Send(p.call.Stream, ray.Started{Streaming: p.streams.files == nil})
 	var err error
-	if p.process, err = p.streams.start(proc.Spec{Argv: p.settings.Command(p.staged().Command(p.Argv, p.Dir)...), Env: env, Dir: p.Dir}); err != nil {
+	if p.process, err = p.streams.start(proc.Spec{Argv: p.settings.Command(head.Staged.Command(p.Argv, p.Dir)...), Env: env, Dir: p.Dir}); err != nil {
 		return err
 	}
 	p.attend()
