@@ -21,6 +21,7 @@ func TestBadInputExits2AndChangesNothing(t *testing.T) {
 		"berth-ray run --ray-arg=--port=1 -- true":                                              "berth sets --port itself",
 		"berth-ray run --checkpoint-signal SAVE -- true":                                        `"SAVE"`,
 		"RAY_OVERRIDE_LABELS=nonsense berth-ray run -- true":                                    "RAY_OVERRIDE_LABELS",
+		"berth-ray start --start-timeout 0":                                                     "must be more than 0",
 		"BERTH_START_TIMEOUT=soon berth-ray start":                                              "BERTH_START_TIMEOUT",
 		"mkdir berth; echo 'cpus = 1' >berth/config.toml; XDG_CONFIG_HOME=$PWD berth-ray start": `unknown key "cpus"`,
 	} {
@@ -108,6 +109,8 @@ except ray.exceptions.RayError:
 time.sleep(1000)`)
 	job := alice.Submit(small+"--no-kill -w n01,n02,n03", quick+"--max-worker-restarts 1 -- python hog.py")
 	job.Await("working").Await("n02: out of memory: the kernel killed a process (the job's limit on this node is 1.5 GiB)")
+	cluster.On("n01", "pkill -KILL -f 'ray[.]util.client.server'").OK()
+	job.Await("n01: Ray's client server ended; the cluster goes on without it")
 	cluster.On("n03", "pkill -KILL -x raylet").OK()
 	job.Await("n03: restarting its worker (1 of 1)").Await("n03 joined the Ray cluster")
 	cluster.On("n03", "pkill -TERM -x raylet").OK()

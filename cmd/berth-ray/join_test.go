@@ -1,8 +1,8 @@
 package main
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/berth-hpc/berth/internal/testcluster"
@@ -54,7 +54,8 @@ func TestJobsJoinAndLeaveARunningCluster(t *testing.T) {
 	for job, how := range map[*testcluster.Job]string{preempted: "PREEMPTION", timed: "TIME LIMIT", cancelled: "CANCELLED"} {
 		job.Wait().Says(how)
 		head.Await("job " + job.ID + " left:")
-		if want := "job " + job.ID + " left: received SIGTERM"; !strings.Contains(head.Log(), want) {
+		// On a loaded machine the time for the drain can run out.
+		if want := "job " + job.ID + " left: (job " + job.ID + " is taking n0. back|received SIGTERM)"; !regexp.MustCompile(want).MatchString(head.Log()) {
 			t.Errorf("the log lacks %q:\n%s", want, head.Log())
 		}
 	}

@@ -63,7 +63,7 @@ func app() cli.App {
 		},
 		{
 			Name: "join", Summary: "lend this job's nodes to the Ray cluster of another of your jobs", Args: "JOB",
-			Help:    "Returns when that cluster ends. The nodes leave it cleanly at preemption or this job's time limit.",
+			Help:    "Returns when that cluster ends. The nodes are drained at preemption or this job's time limit.",
 			Example: "sbatch --partition=preemptible --gpus=4 --wrap 'berth-ray join 1234'", Run: client.Join,
 			Flags: slices.Concat(jobAnd(cli.DurationFlag("wait", 5*time.Minute, "wait at most `TIME` for the cluster to be up")), client.WorkerFlags()),
 		},

@@ -116,7 +116,7 @@ func (s *Settings) set(flag, value string) (err error) {
 	case "max-worker-restarts":
 		s.WorkerRestarts, err = atLeast(0, value)
 	case "start-timeout":
-		if s.StartTimeout, err = time.ParseDuration(value); err != nil {
+		if s.StartTimeout, err = time.ParseDuration(value); err != nil || s.StartTimeout <= 0 {
 			err = errors.New("must be more than 0")
 		}
 	}

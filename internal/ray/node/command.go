@@ -105,6 +105,8 @@ func daemonEnv(programEnv []string, ports Ports) []string {
 		// A worker may start before the head listens. berth has its own deadline for that.
 		"RAY_NUM_REDIS_GET_RETRIES=1000",
 	}, programEnv, []string{
+		// From 2.57 "ray start" drains its node for 30 s on SIGTERM. berth does that itself, in the time that it has.
+		"RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S=0",
 		fmt.Sprint("AUTOSCALER_METRIC_PORT=", ports.Of(autoscalerMetrics)),
 		fmt.Sprint("DASHBOARD_METRIC_PORT=", ports.Of(dashboardMetrics)),
 	})

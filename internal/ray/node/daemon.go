@@ -36,12 +36,18 @@ type daemon struct {
 	looks   int
 	ports   Ports
 	lock    net.Listener
+	head    netip.AddrPort
+	env     []string
 	// joined is closed when Ray says so, and logged when it has no more to say.
 	joined, logged chan struct{}
 	logSizes       map[string]int64
 	hush           bool
 	// vital maps the processes without which the node is dead to their names.
-	vital map[int]string
+	vital  map[int]string
+	raylet int
+	// On the head, starter is the Python of "ray start", and parts names its other children.
+	starter *os.Process
+	parts   map[int]string
 }
 
 func (n *node) startDaemon(order Order) (*daemon, error) {
@@ -55,7 +61,7 @@ func (n *node) startDaemon(order Order) (*daemon, error) {
 	}
 	env := append(ray.Access(n.env, order.Head, n.tokenPath(), order.Hosts).Apply(n.programEnv()), n.dashboardEnv(d.ports)...)
 	spec := proc.Spec{Argv: slices.Concat(n.ray.argv, n.startArguments(d.ports, order.Head)), Env: daemonEnv(env, d.ports), Dir: n.Dir}
-	if n.skipsDashboardWait() {
+	if d.head, d.env = order.Head, spec.Env; n.skipsDashboardWait() {
 		spec.Env, d.hush = append(spec.Env, skipDashboardWait), true
 	}
 	if err := d.start(spec, filepath.Join(n.lease.Path, scratch.StartLog)); err != nil {
@@ -149,6 +155,9 @@ func (d *daemon) findVital() []int {
 	for _, process := range d.Tree() {
 		if slices.Contains(vitalNames, process.Comm) {
 			d.vital[process.PID], pids = process.Comm, append(pids, process.PID)
+		}
+		if process.Comm == "raylet" {
+			d.raylet = process.PID
 		}
 	}
 	return pids

@@ -3,12 +3,9 @@ package node
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/prometheus/procfs"
 )
 
 // Ray's dashboard is ten Python processes, which take more CPU time to start than all the rest of the head. A
@@ -42,9 +39,6 @@ func isWaitComplaint(line string) bool {
 	return strings.Contains(line, "\tERROR services.py:") && strings.Contains(line, "dashboard")
 }
 
-// lateParts are the head's processes that a program's first tasks do not need, by their first arguments.
-var lateParts = []string{"/dashboard/dashboard.py", "/autoscaler/_private/monitor.py", "ray.util.client.server"}
-
 // deferLateParts lets the rest go first on a head with too few CPUs for all. It stops them as they appear, before
 // they have set any timer.
 func (d *daemon) deferLateParts() {
@@ -58,7 +52,7 @@ func (d *daemon) deferLateParts() {
 	for joined, look := d.joined, time.Tick(lateLookEvery); ; {
 		select {
 		case <-look:
-			if d.pauseLateParts(paused); len(paused) == len(lateParts) {
+			if d.pauseLateParts(paused); len(paused) == lateParts {
 				look = nil
 			}
 		case <-joined:
@@ -73,12 +67,7 @@ func (d *daemon) deferLateParts() {
 
 func (d *daemon) pauseLateParts(paused map[int]*os.Process) {
 	for _, stat := range d.Tree() {
-		described, _ := procfs.NewProc(stat.PID)
-		argv, _ := described.CmdLine()
-		isLate := slices.ContainsFunc(argv[:min(len(argv), 3)], func(arg string) bool {
-			return slices.ContainsFunc(lateParts, func(part string) bool { return strings.HasSuffix(arg, part) })
-		})
-		if !isLate || paused[stat.PID] != nil {
+		if part, _ := findPart(commandLine(stat.PID)); !part.late || paused[stat.PID] != nil {
 			continue
 		}
 		if process, err := os.FindProcess(stat.PID); err == nil && process.Signal(syscall.SIGSTOP) == nil {

@@ -4,6 +4,7 @@ package node
 import (
 	"context"
 	"net/netip"
+	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/fleet"
@@ -59,6 +60,8 @@ type Assignment struct {
 	Instance int
 	// Lent nodes leave the cluster when their own job gets SIGTERM.
 	Lent bool
+	// Grace is the time that such a node then has.
+	Grace time.Duration
 	// Peers serve --stage-env.
 	Peers stage.Peers
 }

@@ -20,9 +20,7 @@ import (
 const (
 	// stopGrace lets workers flush their files. Nothing else of Ray's is worth waiting for when the whole cluster ends.
 	stopGrace = 400 * time.Millisecond
-	// leaveGrace lets a raylet tell a cluster that goes on.
-	leaveGrace = 5 * time.Second
-	lookEvery  = time.Second
+	lookEvery = time.Second
 )
 
 type node struct {
@@ -32,6 +30,7 @@ type node struct {
 	lease      *scratch.Lease
 	instance   int
 	lent       bool
+	grace      time.Duration
 	forProgram bool
 	kills      *killCounter
 	daemon     *daemon
@@ -39,7 +38,7 @@ type node struct {
 }
 
 func serve(call *agent.Call, assignment Assignment) (err error) {
-	n := &node{call: call, instance: assignment.Instance, lent: assignment.Lent, forProgram: len(assignment.Argv) > 0}
+	n := &node{call: call, instance: assignment.Instance, lent: assignment.Lent, grace: assignment.Grace, forProgram: len(assignment.Argv) > 0}
 	if n.setting, err = settle(call, assignment.Part); err != nil {
 		return err
 	}
@@ -94,7 +93,7 @@ func (n *node) obey() (succeeded bool) {
 		select {
 		case order, ok := <-orders:
 			if !ok && n.lent { // its lender is gone, and the cluster may well go on
-				n.stopDaemon(leaveGrace)
+				n.leave()
 			}
 			if !ok || order.Stop {
 				return order.Succeeded
@@ -102,12 +101,16 @@ func (n *node) obey() (succeeded bool) {
 			n.start(order)
 		case signal := <-n.call.Signals:
 			if n.lent && signal == syscall.SIGTERM {
-				n.stopDaemon(leaveGrace)
+				n.leave()
 				n.send(Event{Left: true})
 				return false
 			}
 		case <-joined:
-			n.send(Event{Attempt: n.daemon.attempt, Joined: n.daemon.findVital()})
+			vital := n.daemon.findVital()
+			if n.Head {
+				n.daemon.watchParts()
+			}
+			n.send(Event{Attempt: n.daemon.attempt, Joined: vital})
 		case <-exited:
 			n.died(fmt.Sprintf("'ray start' exited with code %d", n.daemon.Wait()))
 		case <-ticker.C:
@@ -127,6 +130,10 @@ func (n *node) look() {
 		n.died("Ray's " + d.missing() + " ended")
 	} else if d.vital == nil && time.Duration(d.looks-1)*lookEvery > n.StartTimeout {
 		n.died(fmt.Sprint("Ray did not start within ", n.StartTimeout))
+	} else if n.Head {
+		for _, part := range d.outliveParts() {
+			n.send(Event{Notice: "Ray's " + part + " ended; the cluster goes on without it"})
+		}
 	}
 }
 

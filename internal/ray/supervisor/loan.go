@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
 	"github.com/berth-hpc/berth/internal/fleet"
@@ -15,6 +16,8 @@ import (
 type loan struct {
 	ray.Loan
 	nodes []*fleet.Node
+	// grace is the time between the SIGTERM that ends their job and the kill.
+	grace time.Duration
 	// settled gets the outcome once none of the nodes is still starting, and gone once all have left the cluster.
 	settled, gone chan error
 }
@@ -22,7 +25,8 @@ type loan struct {
 func (s *supervisor) lend(call *agent.Call, request ray.Loan) error {
 	lent := fleet.FromRosters(call.Agent.Scheduler, request.Roster)
 	defer lent.Close()
-	l := &loan{request, lent.Nodes, make(chan error, 1), make(chan error, 1)}
+	grace, _ := call.Agent.Scheduler.Grace(call) // with none, the nodes leave undrained
+	l := &loan{request, lent.Nodes, grace, make(chan error, 1), make(chan error, 1)}
 	c := s.accept(l)
 	defer s.giveBack(l)
 	if c == nil && !l.Standing {

@@ -55,6 +55,7 @@ func (c *cluster) enlist(target *fleet.Node, from *loan) *member {
 	wish, head := c.wish, c.members[0]
 	c.mutex.Unlock()
 	if from != nil {
+		assignment.Grace = from.grace
 		if wish.Given = from.Given.Over(wish.Given); from.Caller.Dir != "" {
 			wish.Caller = from.Caller
 		}
