@@ -16,8 +16,8 @@ const (
 	rocrMask = "ROCR_VISIBLE_DEVICES"
 )
 
-// gpuMasks are tried in this order. CoherentMasks leaves only those of the vendor that is present.
-var gpuMasks = []string{cudaMask, hipMask, rocrMask, "ONEAPI_DEVICE_SELECTOR", "ZE_AFFINITY_MASK"}
+// gpuMasks are tried in this order, which is Ray's. CoherentMasks leaves only those of the vendor that is present.
+var gpuMasks = []string{cudaMask, hipMask, rocrMask, "ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"}
 
 var otherAccelerators = []struct{ resource, mask string }{
 	{"TPU", "TPU_VISIBLE_CHIPS"},

@@ -105,6 +105,7 @@ func TestAccelerators(t *testing.T) {
 		"named by its brand":  {scheduler.Unmanaged, []string{"NVIDIA RTX PRO 6000"}, "", Quantities{GPU: 1}},
 		"one is off the bus":  {2, h100s[:1], "CUDA_VISIBLE_DEVICES=0,1", Quantities{GPU: 1, "accelerator_type:H100": 1}},
 		"AMD":                 {3, nil, "HIP_VISIBLE_DEVICES=0,1,2", Quantities{GPU: 3}},
+		"both of Intel's":     {scheduler.Unmanaged, nil, "ONEAPI_DEVICE_SELECTOR=level_zero:gpu ZE_AFFINITY_MASK=0,1,2", Quantities{GPU: 3}},
 		"Intel":               {scheduler.Unmanaged, nil, "ONEAPI_DEVICE_SELECTOR=level_zero:0,1", Quantities{GPU: 2}},
 		"TPU, Neuron, Habana": {0, nil, "TPU_VISIBLE_CHIPS=0 NEURON_RT_VISIBLE_CORES=0,1 HABANA_VISIBLE_MODULES=1,2,3", Quantities{"TPU": 1, "neuron_cores": 2, "HPU": 3}},
 	} {
