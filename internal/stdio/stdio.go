@@ -75,6 +75,9 @@ func Take(ctx context.Context, name string) ([]*os.File, error) {
 		descriptors, _ = unix.ParseUnixRights(&messages[0])
 	}
 	if len(descriptors) != count || count <= unix.Stderr {
+		for _, descriptor := range descriptors {
+			_ = unix.Close(descriptor)
+		}
 		return nil, errors.New("no files came over the socket")
 	}
 	files := make([]*os.File, numbers[count-1]+1)
