@@ -10,7 +10,7 @@ import (
 )
 
 // If a batch script exits while a launcher of its still runs, Slurm kills the launcher and then holds the job's nodes
-// for two seconds, during which the tasks try to report to it. Any command may be its script's last, so one that
+// for seconds, during which the tasks try to report to it. Any command may be its script's last, so one that
 // lets agents go waits for their launchers.
 const (
 	// withdrawTime lets the head finish what its last client had it do.
