@@ -12,6 +12,8 @@ import (
 
 // Serve answers requests until there are no more.
 func Serve(in io.Reader, out io.Writer) error {
+	// Started as /proc/self/exe, this would be "exe" among the job's processes.
+	_ = os.WriteFile("/proc/self/comm", []byte("berth-agent"), 0)
 	read, failure := open(os.Environ())
 	requests, replies := json.NewDecoder(in), json.NewEncoder(out)
 	for {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -21,6 +22,9 @@ type Format func(ctx context.Context, recording io.Reader, out io.Writer) error
 
 var formats = map[string]Format{"text": Text, "txt": Text, "json": JSON, "csv": CSV, "html": HTML, "htm": HTML}
 
+// notText are extensions that promise a file which a text report would not be. Any other, such as .log, gets text.
+var notText = []string{"pdf", "png", "jpg", "jpeg", "svg", "xls", "xlsx", "parquet", "gz", "zip"}
+
 // Options say which report to write.
 type Options struct {
 	// Recording and Output are paths. "-" is stdin, and "-" or no Output is stdout.
@@ -31,9 +35,10 @@ type Options struct {
 
 // Write makes one report. A file is replaced only by a whole one.
 func Write(ctx context.Context, options Options) error {
-	format := formats[strings.ToLower(cmp.Or(options.Format, strings.TrimPrefix(filepath.Ext(options.Output), ".")))]
-	if format == nil && options.Format != "" {
-		return exit.Usage.Errorf("unknown format %q; choose text, json, csv or html", options.Format)
+	name := cmp.Or(options.Format, strings.TrimPrefix(filepath.Ext(options.Output), "."))
+	format := formats[strings.ToLower(name)]
+	if format == nil && (options.Format != "" || slices.Contains(notText, strings.ToLower(name))) {
+		return exit.Usage.Errorf("unknown format %q; choose text, json, csv or html", name)
 	} else if format == nil {
 		format = Text
 	}

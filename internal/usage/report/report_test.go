@@ -217,3 +217,11 @@ func TestNoRecordingIsNamedSo(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAnOutputNamedForAnotherFormatIsRefused(t *testing.T) {
+	output := t.TempDir() + "/usage.PDF"
+	err := Write(t.Context(), Options{Recording: "usage.jsonl", Output: output})
+	if err == nil || !strings.Contains(err.Error(), `unknown format "PDF"`) {
+		t.Fatalf("got %v", err)
+	}
+}
