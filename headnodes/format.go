@@ -32,6 +32,8 @@ func (e *DamageError) Error() string {
 	return fmt.Sprintf("the registry's file %s is damaged: %v", e.Path, e.Cause)
 }
 
+func (e *DamageError) Unwrap() error { return e.Cause }
+
 // A VersionError means that a newer program has written the registry.
 type VersionError struct {
 	Path    string

@@ -78,7 +78,7 @@ func TestTheHeadRebootsBeforeSlurmNotices(t *testing.T) {
 	boot := sync.OnceFunc(func() { alice.cluster.Control("boot", "n01").OK() })
 	defer boot()
 	alice.cluster.Eventually("a try to start an agent there", func() bool {
-		return alice.Run("grep 'n01: the agent did not start' ~/.local/state/berth/allocations/*,dev/*.log").Code == 0
+		return alice.Run("squeue --steps -j "+first+" -ho '%j %N' | grep -x 'berth n01'").Code == 0
 	})
 	boot()
 	alice.awaitReach("n01", "n02", "n03", "n04")

@@ -9,18 +9,12 @@ import (
 const quiet = `#!/bin/sh
 cd "$(dirname "$0")"; touch began-$1; until [ -e rest-$1 ]; do sleep 0.5; done`
 
-// awaitIdle waits until a node has been idle for so many seconds.
-func (u user) awaitIdle(node string, seconds int) {
+// awaitIdleHead waits until the head has been idle for so many seconds.
+func (u user) awaitIdleHead(seconds int) {
 	u.t.Helper()
-	u.cluster.Eventually(node+" to be idle", func() bool {
-		for _, job := range u.find().Jobs {
-			for _, found := range job.Nodes {
-				if found.Name == node && found.Idle >= seconds {
-					return true
-				}
-			}
-		}
-		return false
+	u.cluster.Eventually("the head to be idle", func() bool {
+		jobs := u.find().Jobs
+		return len(jobs) > 0 && len(jobs[0].Nodes) > 0 && jobs[0].Nodes[0].Idle >= seconds
 	})
 }
 
@@ -37,7 +31,7 @@ func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 		srun --jobid ` + jobs[3].RawID + ` --overlap ./quiet step &
 		until [ -e began-command -a -e began-spin -a -e began-step ]; do sleep 0.1; done`).OK()
 	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
-	alice.awaitIdle("n01", 7)
+	alice.awaitIdleHead(7)
 	if nodes := alice.find().Nodes; len(nodes) != 4 {
 		t.Fatalf("only %v are left", nodes)
 	}
@@ -47,7 +41,7 @@ func TestIdleNodesGoAndBusyOnesStay(t *testing.T) {
 	alice.awaitNodes("n01", jobs[1].Nodes[0].Name)
 	// The head is the last to go.
 	alice.Run("berth-alloc up dev --max-nodes 2 --end-when-idle").OK()
-	alice.awaitIdle("n01", 6)
+	alice.awaitIdleHead(6)
 	alice.Write("rest-command", "")
 	alice.cluster.Eventually("the allocation to end", func() bool { return len(alice.queue()) == 0 })
 	alice.Run("cat ~/.local/state/berth/allocations/*,dev/*.log").OK().Says("gave back")
@@ -68,7 +62,7 @@ func TestSessionsAndGPULoadKeepNodes(t *testing.T) {
 		berth-nodes exec --job dev --nodes n03 -- sh -c 'setsid script -qc "./quiet terminal" /dev/null >/dev/null 2>&1 &'
 		until [ -e began-ssh -a -e began-terminal ]; do sleep 0.1; done`).OK()
 	alice.Run("berth-alloc up dev --idle-timeout 2").OK()
-	alice.awaitIdle("n01", 4)
+	alice.awaitIdleHead(4)
 	causes := map[string]string{}
 	for _, job := range alice.find().Jobs {
 		causes[job.Nodes[0].Name] = job.Nodes[0].Cause
@@ -110,7 +104,7 @@ func TestRayGetsTheNodesThatArriveAndKeepsThoseThatWork(t *testing.T) {
 	// Ray's own daemons are no load, and an actor is work even while it rests.
 	alice.Run("berth-alloc up dev --idle-timeout 3").OK()
 	alice.awaitNodes("n01", "n02")
-	alice.awaitIdle("n01", 6)
+	alice.awaitIdleHead(6)
 	alice.Run("berth-ray status --job dev | grep -c '^n0.* up '").OK().Says("2\n")
 	alice.down()
 }

@@ -92,6 +92,15 @@ func TestAProfileHoldsANodeType(t *testing.T) {
 	alice.down()
 }
 
+func TestNodesComeOneByOneWhereArraysAreRefused(t *testing.T) {
+	alice := newUser(t)
+	alice.Write("strict/sbatch", `#!/bin/sh
+		case "$*" in *--array*) echo 'sbatch: error: Invalid job array specification' >&2; exit 1;; esac; exec /usr/bin/sbatch "$@"`)
+	alice.Run("PATH=$PWD/strict:$PATH berth-alloc up dev --max-nodes 3").OK()
+	alice.awaitNodes("n01", "n02", "n03")
+	alice.down()
+}
+
 func TestAFullQueue(t *testing.T) {
 	alice := newUser(t)
 	front, back := alice.fill("n[01-02]"), alice.fill("n[03-04]")
@@ -113,6 +122,9 @@ func TestAFullQueue(t *testing.T) {
 	alice.cancel(front)
 	alice.Run("berth-alloc up dev").OK().Says("dev has 2 nodes")
 	alice.cluster.Eventually("two jobs to wait", func() bool { return alice.find().PendingJobs == 2 })
+	if jobs := alice.find().Jobs; jobs[1].ID != jobs[1].RawID+"_0" || jobs[2].ID != jobs[1].RawID+"_1" {
+		t.Errorf("one submission should have made both of the last jobs in %+v", jobs)
+	}
 	alice.reaches("n01", "n02")
 	alice.cancel(back)
 	head := alice.awaitNodes("n01", "n02", "n03", "n04").Jobs[0].ID

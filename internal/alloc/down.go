@@ -12,6 +12,7 @@ import (
 	"github.com/berth-hpc/berth/internal/alloc/label"
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
+	"github.com/berth-hpc/berth/internal/state"
 	"github.com/berth-hpc/berth/internal/text"
 	"github.com/berth-hpc/berth/scheduler"
 	"github.com/berth-hpc/berth/slurm/hostlist"
@@ -64,7 +65,7 @@ func (a *allocation) cancel(ctx context.Context, limit time.Duration, match func
 	}
 	var left []label.Job
 	var failure error
-	for looks := (backoff{first: 50 * time.Millisecond, longest: 5 * time.Second}); ; {
+	for looks := (backoff{first: 25 * time.Millisecond, longest: 5 * time.Second}); ; {
 		jobs, err := a.jobs(ctx)
 		if err != nil && left == nil {
 			return exit.Hint(fmt.Errorf("cannot end the allocation %s%s: %w", a.name, a.lastSeen(), err),
@@ -77,7 +78,9 @@ func (a *allocation) cancel(ctx context.Context, limit time.Duration, match func
 			// The head goes last, so that the others do not take its end for a crash.
 			living := label.Handles(label.Those(left, label.Job.Live))
 			slices.Reverse(living)
-			err = a.sched.Cancel(ctx, living...)
+			if err = a.sched.Cancel(ctx, living...); err == nil && len(living) > 0 {
+				a.awaitAgents(ctx, left)
+			}
 		}
 		if ctx.Err() == nil {
 			failure = err
@@ -86,6 +89,17 @@ func (a *allocation) cancel(ctx context.Context, limit time.Duration, match func
 			return a.stillThere(left, errors.Join(failure, context.Cause(ctx)))
 		}
 	}
+}
+
+// awaitAgents spares the controller questions for as long as the state folder shows that the jobs are still there.
+func (a *allocation) awaitAgents(ctx context.Context, jobs []label.Job) {
+	ending := map[scheduler.Run]bool{}
+	for _, job := range jobs {
+		ending[job.Run] = true
+	}
+	(&backoff{first: time.Second, longest: time.Second}).waitFor(ctx, func() bool {
+		return !slices.ContainsFunc(a.folder.List(), func(file state.File) bool { return ending[file.Run] })
+	})
 }
 
 func (a *allocation) stillThere(left []label.Job, cause error) error {

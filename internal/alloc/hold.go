@@ -153,7 +153,7 @@ func (h *holder) serve(job context.Context) error {
 	var tending sync.WaitGroup
 	defer tending.Wait()
 	defer end(nil)
-	tending.Go(func() { end(h.tend(ctx, agents.Rosters[0].Key)) })
+	tending.Go(func() { end(h.tend(ctx, agents)) })
 	h.logf("holding %s from %s", hostlist.Fold(fleet.Names(agents.Nodes)), h.sched.NodeName())
 
 	announce := sync.OnceFunc(func() {

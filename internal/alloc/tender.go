@@ -37,7 +37,9 @@ var (
 // A tender keeps an agent on each of one job's nodes, and the job's roster true.
 type tender struct {
 	*holder
-	key    []byte
+	key []byte
+	// opened are the agents that the holder began with, whose connections keep within the limit on open files.
+	opened map[netip.AddrPort]*fleet.Node
 	guards crew
 	// lost holds the agents that do not answer.
 	lost     map[netip.AddrPort]bool
@@ -50,17 +52,22 @@ type tender struct {
 }
 
 // tend returns when these agents are no longer this holder's to keep.
-func (h *holder) tend(ctx context.Context, key []byte) error {
+func (h *holder) tend(ctx context.Context, agents *fleet.Fleet) error {
 	t := &tender{
-		holder: h, key: key, guards: crew{}, lost: map[netip.AddrPort]bool{},
+		holder: h, key: agents.Rosters[0].Key, opened: map[netip.AddrPort]*fleet.Node{}, guards: crew{}, lost: map[netip.AddrPort]bool{},
 		losses: make(chan netip.AddrPort), revivals: make(chan revival), tries: backoff{first: time.Second},
+	}
+	for _, node := range agents.Nodes {
+		if endpoint, err := node.Endpoint(ctx); err == nil {
+			t.opened[endpoint.Address] = node
+		}
 	}
 	for news := (revival{}); ctx.Err() == nil; {
 		if standby.Term(t.folder, t.own.Run) > t.term {
 			return errSucceeded
 		}
 		p, ok := t.published(t.own.Run)
-		if !ok || !bytes.Equal(p.Roster.Key, key) {
+		if !ok || !bytes.Equal(p.Roster.Key, t.key) {
 			return errRosterReplaced
 		}
 		roster := t.mend(ctx, p, news)
@@ -121,14 +128,18 @@ func (t *tender) awaitChange(ctx context.Context, pause time.Duration) revival {
 
 // guard has one agent stand by, and reports it when it cannot be called any more.
 func (t *tender) guard(ctx context.Context, agent remote.Roster) {
-	own := fleet.FromRosters(t.sched, agent)
-	defer own.Close()
+	node := t.opened[agent.Members[0].Address]
+	if node == nil {
+		revived := fleet.FromRosters(t.sched, agent)
+		defer revived.Close()
+		node = revived.Nodes[0]
+	}
 	dir, _ := os.Getwd()
 	request := standby.Request{
 		Folder: t.folder, Run: t.own.Run, Term: t.term, Argv: t.holdCommand(), Dir: cmp.Or(dir, "/"), Log: t.logPath(t.own.ID()),
 	}
 	for {
-		session, err := fleet.Start(ctx, own.Nodes[0], standby.Service, request, nil)
+		session, err := fleet.Start(ctx, node, standby.Service, request, nil)
 		if err == nil {
 			_, err = session.Next()
 		}

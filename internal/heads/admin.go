@@ -107,20 +107,22 @@ func (s site) entriesOf(c *cli.Context, name string) ([]headnodes.Entry, error) 
 }
 
 // resolve finds the raw ids that another spelling stands for: an allocation's name, or an array's task.
-func resolve(c *cli.Context, name scheduler.JobID) (ids []scheduler.JobID, err error) {
+func resolve(c *cli.Context, name scheduler.JobID) ([]scheduler.JobID, error) {
 	if label.IsName(string(name)) {
-		var queue []scheduler.Job
-		queue, err = c.Scheduler.Jobs(c)
-		ids = label.IDs(label.Group(queue)[string(name)])
-	} else if strings.Trim(string(name), "0123456789") != "" {
-		var job scheduler.Job
-		job, err = c.Scheduler.Describe(c, name)
-		ids = []scheduler.JobID{job.Job}
+		queue, err := c.Scheduler.Jobs(c)
+		if errors.Is(err, scheduler.ErrRejected) { // this scheduler has no queue, and so no allocations
+			return nil, nil
+		}
+		return label.IDs(label.Group(queue)[string(name)]), err
 	}
-	if errors.Is(err, scheduler.ErrUnknownJob) || errors.Is(err, scheduler.ErrRejected) {
+	if strings.Trim(string(name), "0123456789") == "" {
 		return nil, nil
 	}
-	return ids, err
+	job, err := c.Scheduler.Describe(c, name)
+	if errors.Is(err, scheduler.ErrUnknownJob) {
+		return nil, nil
+	}
+	return []scheduler.JobID{job.Job}, err
 }
 
 // Prune removes dead entries and leftover files.
