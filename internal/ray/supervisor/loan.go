@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/berth-hpc/berth/internal/agent"
@@ -16,8 +17,8 @@ import (
 type loan struct {
 	ray.Loan
 	nodes []*fleet.Node
-	// grace is the time between the SIGTERM that ends their job and the kill.
-	grace time.Duration
+	// grace is the time between the SIGTERM that ends their job and the kill. It asks the scheduler once.
+	grace func() time.Duration
 	// settled gets the outcome once none of the nodes is still starting, and gone once all have left the cluster.
 	settled, gone chan error
 }
@@ -25,7 +26,10 @@ type loan struct {
 func (s *supervisor) lend(call *agent.Call, request ray.Loan) error {
 	lent := fleet.FromRosters(call.Agent.Scheduler, request.Roster)
 	defer lent.Close()
-	grace, _ := call.Agent.Scheduler.Grace(call) // with none, the nodes leave undrained
+	grace := sync.OnceValue(func() time.Duration {
+		grace, _ := call.Agent.Scheduler.Grace(call) // with none, the nodes leave undrained
+		return grace
+	})
 	l := &loan{request, lent.Nodes, grace, make(chan error, 1), make(chan error, 1)}
 	c := s.accept(l)
 	defer s.giveBack(l)

@@ -55,12 +55,14 @@ func (c *cluster) enlist(target *fleet.Node, from *loan) *member {
 	wish, head := c.wish, c.members[0]
 	c.mutex.Unlock()
 	if from != nil {
-		assignment.Grace = from.grace
 		if wish.Given = from.Given.Over(wish.Given); from.Caller.Dir != "" {
 			wish.Caller = from.Caller
 		}
 	}
 	go func() {
+		if from != nil {
+			assignment.Grace = from.grace()
+		}
 		var err error
 		if assignment.Part, err = node.PartOf(ctx, target, wish, m == head); err == nil {
 			assignment.Peers = stage.Peers{Occasion: c.id, Head: head.Roster(), Self: m.Roster()}
