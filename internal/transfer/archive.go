@@ -115,7 +115,10 @@ func (a *Archive) begin(index int) reading {
 		a.finish(r)
 		r.file = nil
 	} else if local, ok := r.file.(*os.File); ok {
-		_ = unix.Fadvise(int(local.Fd()), 0, chunksAhead*chunkSize, unix.FADV_WILLNEED)
+		// The kernel cuts each piece of advice to its read-ahead, which is often one chunk.
+		for offset := int64(0); offset < min(r.Size, chunksAhead*chunkSize); offset += chunkSize {
+			_ = unix.Fadvise(int(local.Fd()), offset, chunkSize, unix.FADV_WILLNEED)
+		}
 	}
 	return r
 }
