@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -90,25 +88,30 @@ func (Scheduler) Shrink(ctx context.Context, id scheduler.JobID, keep []string) 
 	return err
 }
 
-// Cancel calls scancel once.
+// Cancel calls scancel once, with the jobs in the order given.
 func (Scheduler) Cancel(ctx context.Context, ids ...scheduler.JobID) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	args, arrays := []string{"--quiet"}, map[string][]string{}
+	var order []string
+	tasks := map[string][]string{}
 	for _, id := range ids {
 		if err := checkID(id); err != nil {
 			return err
 		}
-		if array, _, isTask := strings.Cut(string(id), "_"); isTask {
-			arrays[array] = append(arrays[array], string(id))
-		} else {
-			args = append(args, string(id))
+		job := string(id)
+		if array, _, isTask := strings.Cut(job, "_"); isTask {
+			job = array + "_"
 		}
+		if tasks[job] == nil {
+			order = append(order, job)
+		}
+		tasks[job] = append(tasks[job], string(id))
 	}
 	// scancel makes a request for each word, and takes an array's tasks in one, as 7_[1-3].
-	for _, array := range slices.Sorted(maps.Keys(arrays)) {
-		args = append(args, hostlist.Fold(arrays[array]))
+	args := []string{"--quiet"}
+	for _, job := range order {
+		args = append(args, hostlist.Fold(tasks[job]))
 	}
 	if _, err := query(ctx, "scancel", args...); !errors.Is(err, scheduler.ErrUnknownJob) {
 		return err

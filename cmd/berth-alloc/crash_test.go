@@ -34,8 +34,9 @@ func (u user) noticed(node string) {
 
 func TestACrashedNodeDoesNotEndTheOthers(t *testing.T) {
 	alice := newUser(t)
-	alice.Run("berth-alloc up dev --min-nodes 3 --max-nodes 4 -- --no-requeue").OK()
+	alice.Run("mkdir since-deleted && cd since-deleted && berth-alloc up dev --min-nodes 3 --max-nodes 4 -- --no-requeue").OK()
 	first := alice.awaitNodes("n01", "n02", "n03", "n04").Jobs[0].ID
+	alice.Run("rmdir since-deleted").OK()
 	finish := alice.work("n03")
 
 	// The head runs the batch script of the minimum's job.

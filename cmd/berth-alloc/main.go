@@ -8,6 +8,7 @@ import (
 
 	"github.com/berth-hpc/berth/internal/alloc"
 	"github.com/berth-hpc/berth/internal/alloc/activity"
+	"github.com/berth-hpc/berth/internal/alloc/standby"
 	"github.com/berth-hpc/berth/internal/cli"
 )
 
@@ -43,6 +44,9 @@ func app() cli.App {
 			Name: "list", Summary: "show your allocations: nodes, pending jobs, time left and idle time",
 			Example: "berth-alloc list --json", Flags: []urfave.Flag{cli.JSONFlag()}, Run: alloc.List,
 		},
-		{Name: activity.HoldVerb, Summary: "be the batch script of an allocation's job", Args: "NAME", Hidden: true, Run: alloc.Hold},
+		{
+			Name: activity.HoldVerb, Summary: "be the batch script of an allocation's job", Args: "NAME", Hidden: true, Run: alloc.Hold,
+			Flags: []urfave.Flag{&urfave.IntFlag{Name: standby.TermFlag, Usage: "be its successor number `N` instead"}},
+		},
 	}}
 }

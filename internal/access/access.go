@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/crypto/ssh"
-
 	"github.com/berth-hpc/berth/internal/cli"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/fleet"
@@ -110,7 +108,7 @@ func logIn(c *cli.Context, selection fleet.Selection) (refusals map[string]error
 	}
 	defer f.Close()
 	refusals = map[string]error{}
-	for _, outcome := range fleet.Each(c, f.Nodes, func(ctx context.Context, node *fleet.Node) (*ssh.Client, error) { return node.Connect(ctx) }) {
+	for _, outcome := range fleet.Reach(c, f.Nodes) {
 		refusals[outcome.Node.Name] = outcome.Err
 	}
 	return refusals, nil

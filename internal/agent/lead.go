@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"context"
 	"errors"
 
 	"github.com/berth-hpc/berth/internal/fleet"
@@ -15,10 +14,7 @@ func lead(call *Call, publication remote.Publication) (remote.None, error) {
 	a.releaseOwner() // the owner is here, and its connection tells sooner than its launcher when it has left
 	peers := fleet.FromRosters(a.Scheduler, publication.Roster)
 	// A node that does not answer is named by the command that needs it.
-	fleet.Each(call, peers.Nodes[1:], func(ctx context.Context, node *fleet.Node) (remote.None, error) {
-		_, err := node.Connect(ctx)
-		return false, err
-	})
+	fleet.Reach(call, peers.Nodes[1:])
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	if err := fleet.Publish(publication); err != nil {

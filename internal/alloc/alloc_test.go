@@ -38,7 +38,7 @@ func drawHoldings(t *rapid.T) (holdings []holding) {
 		}
 		for i, name := range names {
 			idle := time.Duration(rapid.IntRange(0, 3).Draw(t, "idle")) * time.Minute
-			holdings = append(holdings, holding{running(id+1, label.Extra, names...), name, i == 0, true, activity.Report{Idle: idle}})
+			holdings = append(holdings, holding{running(id+1, label.Extra, names...), name, i == 0, true, false, activity.Report{Idle: idle}})
 		}
 	}
 	return holdings
@@ -76,6 +76,25 @@ func TestALowerMaximumIsMetExactly(t *testing.T) {
 			t.Fatalf("%d of %d go", len(going), len(holdings))
 		}
 	})
+}
+
+func TestSilenceIsNotIdleness(t *testing.T) {
+	node := func(id int, answered, lost bool, idle time.Duration) holding {
+		name := fmt.Sprint("n", id)
+		return holding{running(id, label.Extra, name), name, true, answered, lost, activity.Report{Idle: idle}}
+	}
+	k := &keeper{holder: &holder{plan: plan{MinNodes: 1, IdleTimeout: time.Minute}}}
+	for headAnswers, want := range map[bool]int{true: 1, false: 0} {
+		if going := k.idle([]holding{node(1, headAnswers, false, 0), node(2, true, false, time.Hour)}); len(going) != want {
+			t.Errorf("%d nodes go while the head answers: %v", len(going), headAnswers)
+		}
+	}
+	for lost, want := range map[bool]string{true: "n3", false: "n2"} {
+		going := surplus([]holding{node(1, true, false, 0), node(2, true, false, time.Hour), node(3, false, lost, 0)}, 2)
+		if going[0].node != want {
+			t.Errorf("%s goes while n3 is lost: %v", going[0].node, lost)
+		}
+	}
 }
 
 func TestAJobLeavesIfItHasNoPlace(t *testing.T) {

@@ -52,11 +52,10 @@ func Hold(c *cli.Context) error {
 		return err
 	}
 	a.logf = func(format string, args ...any) { c.Logf(time.Now().Format(time.DateTime)+" "+format, args...) }
-	h := &holder{allocation: a, revised: make(chan struct{}, 1)}
+	h := &holder{allocation: a, term: c.Flags.Int(standby.TermFlag), revised: make(chan struct{}, 1)}
 	if err := h.arrive(c); err != nil {
 		return err
 	}
-	h.term = standby.Term(h.folder, h.own.Run)
 	if why, twin := unwanted(h.own, h.known, h.plan); why != "" && (h.term == 0 || !h.own.Started()) {
 		h.logf("leaving, because %s", why)
 		if twin && h.folder.Create(h.own.Mark(label.Twin), nil) == nil {

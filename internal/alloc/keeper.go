@@ -173,7 +173,8 @@ func (k *keeper) grow(ctx context.Context) {
 func (k *keeper) idle(holdings []holding) []holding {
 	timeout := k.plan.IdleTimeout
 	switch {
-	case timeout == 0:
+	// Only the head knows whether a Ray program runs, which may keep objects on any node.
+	case timeout == 0 || len(holdings) == 0 || !holdings[0].answered:
 		return nil
 	case !k.plan.EndWhenIdle || slices.ContainsFunc(holdings, func(h holding) bool { return h.Idle < timeout }):
 		return idleAbove(holdings, k.plan.MinNodes, timeout)

@@ -41,7 +41,12 @@ func (h *holder) revive(parent context.Context, key []byte, missing []remote.Mem
 		}
 	}
 	var bare []scheduler.Node
-	for i, outcome := range h.probe(ctx, remote.Roster{Key: key, Members: held}) {
+	old := fleet.FromRosters(h.sched, remote.Roster{Key: key, Members: held})
+	probing, stop := context.WithTimeout(ctx, probeTime)
+	outcomes := fleet.Reach(probing, old.Nodes)
+	stop()
+	old.Close()
+	for i, outcome := range outcomes {
 		if outcome.Err == nil {
 			news.agents[held[i].Name] = held[i]
 		} else {
@@ -56,15 +61,4 @@ func (h *holder) revive(parent context.Context, key []byte, missing []remote.Mem
 		}
 	}
 	return news
-}
-
-func (h *holder) probe(parent context.Context, roster remote.Roster) []fleet.Outcome[remote.None] {
-	agents := fleet.FromRosters(h.sched, roster)
-	defer agents.Close()
-	ctx, cancel := context.WithTimeout(parent, probeTime)
-	defer cancel()
-	return fleet.Each(ctx, agents.Nodes, func(ctx context.Context, node *fleet.Node) (remote.None, error) {
-		_, err := node.Connect(ctx)
-		return false, err
-	})
 }

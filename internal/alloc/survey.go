@@ -24,6 +24,8 @@ type holding struct {
 	first bool
 	// A node that has not answered has no report, and so is never idle.
 	answered bool
+	// lost is set if the node is known to have no agent, and is not merely slow.
+	lost bool
 	activity.Report
 }
 
@@ -40,10 +42,13 @@ func (a *allocation) survey(ctx context.Context, jobs []label.Job, touch bool) [
 	}
 	jobs = label.Those(jobs, label.Job.Started)
 	var rosters []remote.Roster
-	firsts := map[scheduler.JobID]string{}
+	firsts, lost := map[scheduler.JobID]string{}, map[place]bool{}
 	for _, job := range jobs {
 		if p, ok := a.published(job.Run); ok {
 			rosters, firsts[job.ID()] = append(rosters, p.Roster), p.Roster.Members[0].Name
+			for _, member := range p.Roster.Members {
+				lost[place{job.ID(), member.Name}] = member.Failure != ""
+			}
 		}
 	}
 	agents := fleet.FromRosters(a.sched, rosters...)
@@ -62,7 +67,7 @@ func (a *allocation) survey(ctx context.Context, jobs []label.Job, touch bool) [
 	for _, job := range jobs {
 		start := len(holdings)
 		for _, name := range job.NodeNames() {
-			h := holding{job: job, node: name, first: name == cmp.Or(firsts[job.ID()], job.Nodes[0].Name)}
+			h := holding{job: job, node: name, first: name == cmp.Or(firsts[job.ID()], job.Nodes[0].Name), lost: lost[place{job.ID(), name}]}
 			if h.Report, h.answered = reports[place{job.ID(), name}]; h.first {
 				holdings = slices.Insert(holdings, start, h)
 			} else {
@@ -85,11 +90,11 @@ func idleAbove(holdings []holding, minimum int, timeout time.Duration) []holding
 	return pick(holdings, slices.DeleteFunc(candidates, func(h holding) bool { return h.Idle < timeout }), len(holdings))
 }
 
-// surplus picks the nodes above a maximum: the newest, but those that are busy now only if need be.
+// surplus picks the nodes above a maximum: the newest, but those that are busy now, or too busy to answer, only if need be.
 func surplus(holdings []holding, maximum int) []holding {
 	var resting, busy []holding
 	for _, h := range slices.Backward(holdings[min(1, len(holdings)):]) {
-		if h.answered && h.Idle < time.Second {
+		if !h.lost && h.Idle < time.Second {
 			busy = append(busy, h)
 		} else {
 			resting = append(resting, h)

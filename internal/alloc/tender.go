@@ -136,7 +136,8 @@ func (t *tender) guard(ctx context.Context, agent remote.Roster) {
 	}
 	dir, _ := os.Getwd()
 	request := standby.Request{
-		Folder: t.folder, Run: t.own.Run, Term: t.term, Argv: t.holdCommand(), Dir: cmp.Or(dir, "/"), Log: t.logPath(t.own.ID()),
+		Folder: t.folder, Run: t.own.Run, Handle: t.own.Handle, Agent: agent.Members[0].Address,
+		Term: t.term, Argv: t.holdCommand(), Dir: cmp.Or(dir, "/"), Log: t.logPath(t.own.ID()),
 	}
 	for {
 		session, err := fleet.Start(ctx, node, standby.Service, request, nil)

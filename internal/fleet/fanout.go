@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/slurm/hostlist"
 )
@@ -72,4 +74,9 @@ func Failures[T any](outcomes []Outcome[T]) error {
 		return exit.Failed.Wrap(err)
 	}
 	return exit.Partial.Wrap(err)
+}
+
+// Reach connects to all nodes at once.
+func Reach(ctx context.Context, nodes []*Node) []Outcome[*ssh.Client] {
+	return Each(ctx, nodes, func(ctx context.Context, node *Node) (*ssh.Client, error) { return node.Connect(ctx) })
 }

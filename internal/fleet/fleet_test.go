@@ -139,3 +139,17 @@ func TestLateWithdrawalSparesTheSuccessor(t *testing.T) {
 		t.Errorf("left %v", first.Folder.List())
 	}
 }
+
+func TestASlowPublisherCannotMakeADeletedGenerationAgain(t *testing.T) {
+	run, folder := scheduler.Run{Cluster: "c", Job: "1", UID: os.Getuid()}, state.Jobs(t.TempDir())
+	publish := func(generation int, key byte) error {
+		return Publish(remote.Publication{Folder: folder, Generation: generation, Roster: remote.Roster{Run: run, Key: []byte{key}}})
+	}
+	token := state.File{Run: run, Name: "token"}
+	if err := errors.Join(publish(2, 1), folder.Create(token, nil), publish(3, 1)); err != nil {
+		t.Fatal(err)
+	}
+	if err := publish(2, 2); !errors.Is(err, lostRace) || !slices.Equal(folder.List(), []state.File{rosterFile(run, 3), token}) {
+		t.Errorf("got %v, and left %v", err, folder.List())
+	}
+}

@@ -78,8 +78,7 @@ func openOneOf(ctx context.Context, selection Selection, id scheduler.JobID, mod
 	if err := checkVersion(published.Roster.Version); err != nil {
 		return nil, err
 	}
-	f := FromRosters(sched, published.Roster)
-	f.route.outside, f.route.launchOptions = !slices.Contains(Names(f.all), sched.NodeName()), selection.LaunchOptions
+	f := selection.fromRoster(published.Roster)
 	limited, cancel := context.WithTimeout(ctx, memberTime)
 	defer cancel()
 	if _, err := f.all[0].Connect(limited); err == nil {
@@ -91,6 +90,7 @@ func openOneOf(ctx context.Context, selection Selection, id scheduler.JobID, mod
 	job, err := sched.Describe(asking, id)
 	over := errors.Is(err, scheduler.ErrUnknownJob) || err == nil && (job.Run != run || !label.Job{Job: job}.Started())
 	if _, stillThere := Published(folder, cluster, id); over || !stillThere {
+		f.Close()
 		return nil, context.Cause(ctx)
 	}
 	return f, nil

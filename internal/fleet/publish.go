@@ -82,6 +82,11 @@ func Publish(p remote.Publication) error {
 	} else if err != nil {
 		return err
 	}
+	// A slow publisher can make a generation again that later ones have deleted.
+	if generationOf(newest(p.Folder, own.Run.Cluster, own.Run.Job)) > p.Generation {
+		_ = os.Remove(p.Folder.Path(own))
+		return lostRace
+	}
 	p.Folder.Remove(func(file state.File) bool {
 		return file.Run == own.Run && file != own && generationOf(file) < p.Generation && (!revised || generationOf(file) > 0)
 	})
@@ -109,20 +114,26 @@ func find(ctx context.Context, selection Selection, folder state.Jobs, cluster s
 	if generation = max(generation, published.Generation); !ok {
 		return nil, generation, nil
 	}
-	roster := published.Roster
-	f := FromRosters(sched, roster)
-	f.route.outside = !slices.Contains(Names(f.all), sched.NodeName())
-	f.route.launchOptions = selection.LaunchOptions
+	f := selection.fromRoster(published.Roster)
 	f.stillPublished = func() bool { return generationOf(newest(folder, cluster, id)) == generation }
 	if !f.answers(ctx) {
 		f.Close()
+		if ctx.Err() == nil && generationOf(newest(folder, cluster, id)) > generation {
+			return find(ctx, selection, folder, cluster, id)
+		}
 		return nil, generation, context.Cause(ctx)
 	}
-	if err := checkVersion(roster.Version); err != nil {
+	if err := checkVersion(published.Roster.Version); err != nil {
 		f.Close()
 		return nil, generation, err
 	}
 	return f, generation, nil
+}
+
+func (s Selection) fromRoster(roster remote.Roster) *Fleet {
+	f := FromRosters(s.Scheduler, roster)
+	f.route.outside, f.route.launchOptions = !slices.Contains(Names(f.all), s.Scheduler.NodeName()), s.LaunchOptions
+	return f
 }
 
 // isEarlierRun spares a requeued job the wait for its last run's nodes, which may be down. The environment alone
