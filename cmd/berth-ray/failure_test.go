@@ -34,9 +34,9 @@ func TestAFailedStartNamesTheNodeAndTheCause(t *testing.T) {
 	cluster := testcluster.Use(t)
 	alice := cluster.User("alice")
 	job := sleeper(alice, "-w n01,n02 -c2 --mem=1G")
-	run := "berth-ray run --dump never --job " + job.ID
-	alice.Run(run+" -- true").Exits(125).Says("n01: too little memory", "1.5 GB", "--mem=2G")
-	run += " --no-dashboard "
+	run := "berth-ray run --job " + job.ID
+	alice.Run(run+" -- true").Exits(125).Says("n01: too little memory", "1.5 GB", "--mem=2G").Omits("diagnostics")
+	run += " --dump never --no-dashboard "
 	alice.Run(run + `--setup '[ $SLURMD_NODENAME = n01 ] || PATH=/usr/bin:/bin' -- true`).Exits(125).Says("n02: there is no ray on PATH")
 	alice.Run(run+"--setup 'echo no such module; false' -- true").Exits(125).Says("n[01-02]: --setup failed", "| no such module")
 	alice.Run("BERTH_STATE_DIR=/proc/state " + run + "-- true").Exits(125).Says("cannot write to the state folder /proc/state")

@@ -84,13 +84,19 @@ func (a *Agent) terminated() {
 		}
 		end.Phase = max(job.Phase, scheduler.Ending)
 	}
-	grace, err := a.Scheduler.Grace(ctx)
-	if err != nil {
-		grace = assumedGrace
-	}
-	end.Deadline = end.Since.Add(grace)
+	end.Deadline = end.Since.Add(a.Grace(ctx))
 	a.end(end)
 	a.setStanding(false)
+}
+
+// Grace is the time between the SIGTERM that ends a job and the kill. It is assumed if the scheduler is slow to say.
+func (a *Agent) Grace(parent context.Context) time.Duration {
+	ctx, cancel := context.WithTimeout(parent, questionTime)
+	defer cancel()
+	if grace, err := a.Scheduler.Grace(ctx); err == nil {
+		return grace
+	}
+	return assumedGrace
 }
 
 type signalSource int

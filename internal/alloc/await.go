@@ -115,7 +115,7 @@ func (r *raising) show(c *cli.Context) error {
 		r.logf("%s has %s: %s", r.name, text.Count(len(names), "node"), hostlist.Fold(names))
 	}
 	if len(names) < r.plan.MaxNodes {
-		r.logf("%s grows to %s as they are granted; see 'berth-alloc list'", r.name, text.Count(r.plan.MaxNodes, "node"))
+		r.logf("%s will have %s once the queue allows; see 'berth-alloc list'", r.name, text.Count(r.plan.MaxNodes, "node"))
 	}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"al.essio.dev/pkg/shellescape"
 	urfave "github.com/urfave/cli/v2"
@@ -101,6 +102,8 @@ func Explain(err error, dir string) error {
 		return exit.Usage.Wrap(err)
 	case errors.Is(err, os.ErrPermission):
 		return exit.Hint(err, "a group's registry needs a folder of that group with mode 2770, on a filesystem with hard links")
+	case errors.Is(err, syscall.EROFS), errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return exit.Hint(err, "name a folder that has room, and that all nodes share, with --registry or BERTH_REGISTRY")
 	}
 	return err
 }

@@ -117,7 +117,7 @@ func (r Root) copies(below string) bool {
 		return true
 	case !slices.Contains([]string{"bin", "lib", "lib64"}, parts[0]):
 		return false
-	case len(parts) > 1 && slices.Contains(buildFolders, parts[1]),
+	case len(parts) > 1 && parts[0] != "bin" && slices.Contains(buildFolders, parts[1]),
 		len(parts) > 2 && strings.HasPrefix(parts[1], "python") && slices.Contains(standardTools, parts[2]):
 		return false
 	case !r.Bare || len(parts) == 1:

@@ -240,3 +240,11 @@ func TestPlacesThatDoNotFit(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyLibraryFoldersAreTakenForBuildFiles(t *testing.T) {
+	for below, want := range map[string]bool{"bin/cmake": true, "lib/cmake/x.cmake": false, "lib64/pkgconfig": false} {
+		if (Root{Venv: true}).copies(below) != want {
+			t.Errorf("%s is copied: %v", below, !want)
+		}
+	}
+}

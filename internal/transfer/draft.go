@@ -38,7 +38,7 @@ func (u *unpacker) publish() error {
 	}
 	u.draft = nil
 	u.unwritten.Wait()
-	err := u.to.PosixRename(d.path, d.target)
+	err := u.inside(d.parent, func() error { return u.to.PosixRename(d.path, d.target) })
 	if errors.Is(err, fs.ErrExist) {
 		err = u.merge(d)
 	}

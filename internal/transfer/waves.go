@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -26,6 +27,10 @@ const (
 	// data for every hop, and all its hops can be dialled in a moment.
 	chainBytesPerHop = 4 << 20
 	longestChain     = 64
+	// Up to directBytes for all nodes together, the client's own connections are quicker than dialling a tree. An
+	// entry counts as entryBytes more than its content.
+	directBytes = 8 << 20
+	entryBytes  = 4 << 10
 )
 
 // An asker is a node that waits for a wave.
@@ -44,6 +49,8 @@ type Relay struct {
 	ctx      context.Context
 	archive  *Archive
 	progress func(bytes int64)
+	// stream is set if the archive is so small that each node gets it from the client.
+	stream func() []byte
 
 	mutex    sync.Mutex
 	expected int
@@ -54,6 +61,13 @@ type Relay struct {
 // NewRelay returns a relay for up to so many calls of Copy. When that many wait, their wave sets out at once.
 func NewRelay(ctx context.Context, archive *Archive, nodes int, progress func(bytes int64)) *Relay {
 	r := &Relay{ctx: ctx, archive: archive, progress: progress, expected: nodes}
+	if archive.Size()+int64(len(archive.Entries))*entryBytes <= directBytes/int64(max(nodes, 1)) {
+		r.stream = sync.OnceValue(func() []byte {
+			var stream bytes.Buffer
+			_ = archive.writeFrom(&stream, 0, filesAhead) // a buffer does not fail
+			return stream.Bytes()
+		})
+	}
 	r.quiet = time.AfterFunc(gatherTime, func() {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
@@ -113,7 +127,7 @@ func (r *Relay) Copy(ctx context.Context, node *fleet.Node, root string) (Totals
 			node: node, hop: hop{node.Roster(), latest.Ticket}, offset: offset, fail: fail, patience: patience,
 			start: func(o order) { _ = remote.Send(session.Stream, o) },
 		}
-		if patience <= longestPatience {
+		if patience <= longestPatience && r.stream == nil {
 			r.gather(next)
 		} else {
 			go r.send([]*asker{next})
@@ -146,6 +160,11 @@ func (r *Relay) send(wave []*asker) {
 		first.fail(fmt.Errorf("send the data: %w", err))
 		return
 	}
-	_ = r.archive.writeFrom(session.Out, o.Start, filesAhead) // whoever lacks something asks again
+	// Whoever lacks something asks again.
+	if r.stream != nil {
+		_, _ = session.Out.Write(r.stream()[min(o.Start, int64(len(r.stream()))):])
+	} else {
+		_ = r.archive.writeFrom(session.Out, o.Start, filesAhead)
+	}
 	_ = session.CloseWrite()
 }

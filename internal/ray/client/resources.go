@@ -45,7 +45,7 @@ func showResources(ctx context.Context, c *cli.Context, nodes []*fleet.Node, w r
 	}
 	if c.Flags.Bool("json") {
 		err = cli.PrintJSON(all)
-	} else {
+	} else if len(all) > 0 {
 		err = cli.PrintTable([]string{"NAME", "NODES", "VALUE", "FROM"}, resourceRows(all))
 	}
 	return cmp.Or(err, fleet.Failures(outcomes))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/proc"
@@ -31,13 +32,16 @@ func CheckPython(ctx context.Context, first, later ray.Wish, head Launched) erro
 		return of(wish, wish.Env)
 	}
 	own := asFound(later).environmentOf(ctx, later.Argv)
-	if own.command == nil { // it has no Ray, or fails by itself
+	if own.command == nil { // it has no Ray, fails by itself, or is in a container
 		return nil
 	}
 	asRun := func(wish ray.Wish) environment {
 		return of(wish, head.ProgramEnv.Apply(wish.Env)).environmentOf(ctx, head.Staged.Command(wish.Argv, wish.Dir))
 	}
 	workers := asRun(first)
+	if workers.command == nil {
+		return nil
+	}
 	// A program that asks for what the first did gets --setup and --stage-env too, which may or may not move it.
 	if own.is(workers) || own.is(asFound(first).environmentOf(ctx, first.Argv)) && asRun(later).is(workers) {
 		return nil
@@ -46,7 +50,8 @@ func CheckPython(ctx context.Context, first, later ray.Wish, head Launched) erro
 		workers.prefix, own.prefix), "use that environment, or end the cluster first with 'berth-ray stop'")
 }
 
-// An environment is known by its Ray command and the folder that this is run in, or else by its prefix.
+// An environment is known by its Ray command and the folder that this is run in, or else by its prefix. One that
+// cannot be found out is zero.
 type environment struct {
 	command     []string
 	dir, prefix string
@@ -57,21 +62,28 @@ func (e environment) is(other environment) bool {
 	return e.prefix == other.prefix || e.dir == other.dir && slices.Equal(e.command, other.command)
 }
 
+// The mark sets the prefix apart from what uv prints, which with -v includes the command itself.
+const (
+	prefixMark  = "berth-prefix "
+	printPrefix = "import os, sys; print('berth-prefix', os.path.realpath(sys.prefix))"
+)
+
 func (s setting) environmentOf(ctx context.Context, program []string) environment {
-	command, err := s.rayCommand(ctx, program)
+	command, err := s.rayCommand(ctx, withoutChanges(program))
 	if err != nil {
 		return environment{}
 	}
 	e := environment{command: command, dir: s.Dir}
 	switch python, known := pythonOf(command); {
 	case known:
-		output, err := s.output(ctx, s.Command(append(python, "-c", "import os, sys; print(os.path.realpath(sys.prefix))")...)...)
-		if err != nil {
+		output, err := s.output(ctx, s.Command(append(python, "-c", printPrefix)...)...)
+		_, rest, printed := strings.Cut(output, prefixMark)
+		if err != nil || !printed {
 			return environment{}
 		}
-		e.prefix = lastLine(output)
+		e.prefix, _, _ = strings.Cut(rest, "\n")
 	case s.Wrap != "":
-		e.prefix = "the container"
+		return environment{}
 	default:
 		e.prefix = scriptPrefix(command[0])
 	}

@@ -14,12 +14,13 @@ const leaveGrace = 5 * time.Second
 
 // leave takes a lent node out of a cluster that goes on.
 func (n *node) leave() {
+	deadline := time.Now().Add(n.grace * 3 / 4) // the rest is for the clean-up
 	if d := n.daemon; d != nil {
-		ctx, cancel := context.WithTimeout(context.Background(), n.grace*3/4) // the rest is for the clean-up
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
 		defer cancel()
 		n.drain(ctx, d, n.grace/2)
 	}
-	n.stopDaemon(leaveGrace)
+	n.stopDaemon(min(max(time.Until(deadline), stopGrace), leaveGrace))
 }
 
 // drain has Ray give the node no more work, and returns when its tasks are done or their time is up. Ray does not

@@ -25,8 +25,7 @@ var sideParts = []sidePart{
 	{"log monitor", "/log_monitor.py", false},
 }
 
-// lateParts counts those that are late.
-const lateParts = 3
+var lateParts = len(slices.DeleteFunc(slices.Clone(sideParts), func(p sidePart) bool { return !p.late }))
 
 func findPart(argv []string) (sidePart, bool) {
 	for _, p := range sideParts {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berth-hpc/berth/internal/dump/redact"
 	"github.com/berth-hpc/berth/internal/exit"
 	"github.com/berth-hpc/berth/internal/proc"
 )
@@ -38,8 +39,12 @@ func (s setting) findRay(ctx context.Context, program []string) (installation, e
 		output, err := s.output(ctx, append(slices.Clone(found.argv), "--version")...)
 		match := regexp.MustCompile(`, version (\d+\.\d+\S*)`).FindStringSubmatch(output)
 		if match == nil {
-			return found, exit.Hint(fmt.Errorf("cannot run Ray: %q: %w%s", strings.Join(argv, " ")+" --version",
-				cmp.Or(err, errors.New("it printed no version")), quote(lastLines(output))), installHint)
+			err = fmt.Errorf("cannot run Ray: %q: %w%s", strings.Join(new(redact.Secrets).Words(argv), " ")+" --version",
+				cmp.Or(err, errors.New("it printed no version")), quote(lastLines(output)))
+			if s.Wrap != "" {
+				return found, exit.Hint(err, "every node must be able to run: %s ray --version", s.Wrap)
+			}
+			return found, exit.Hint(err, installHint)
 		}
 		found.version = match[1]
 	}

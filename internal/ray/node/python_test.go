@@ -37,6 +37,8 @@ func TestUVsOptionsReachRaysPython(t *testing.T) {
 		"uv run -m inline.py":                           "uv run python",
 		"uv run -p 3.12 --with x inline.py": "sync -p 3.12 --inexact --script inline.py\npython find --script inline.py\n" +
 			"uv run --with x --no-project --python /its/python python",
+		"uv run --frozen --no-dev inline.py": "sync --inexact --script inline.py\npython find --script inline.py\n" +
+			"uv run --frozen --no-dev --no-project --python /its/python python",
 		"uv run --directory=sub --script tool": "sync --directory=sub --inexact --script tool\npython find --directory=sub --script tool\n" +
 			"uv run --directory=sub --no-project --python /its/python python",
 	} {
@@ -52,6 +54,22 @@ func TestUVsOptionsReachRaysPython(t *testing.T) {
 		if _, ok := parseUV(strings.Fields(program)); ok {
 			t.Errorf("%q is taken for 'uv run'", program)
 		}
+	}
+}
+
+func TestALookAtAnEnvironmentChangesNothing(t *testing.T) {
+	got := withoutChanges(strings.Fields("uv run -U --reinstall-package ray --with x -m train --exact"))
+	if want := "uv run --with x --module train"; strings.Join(got, " ") != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAFailureToRunRayShowsNoCredentials(t *testing.T) {
+	dir := folderWith(t, map[string]string{"uv": "#!/bin/sh\nexit 1"})
+	s := setting{Part: Part{Caller: remote.Caller{Dir: dir}}, env: []string{"PATH=" + dir}}
+	_, err := s.findRay(t.Context(), strings.Fields("uv run --index-url https://user:hunter2@index.example/simple train.py"))
+	if err == nil || !strings.Contains(err.Error(), "index.example") || strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("got %v", err)
 	}
 }
 
@@ -71,7 +89,7 @@ func FuzzParseUV(f *testing.F) {
 
 func TestALaterProgramNeedsTheWorkersPython(t *testing.T) {
 	dir := folderWith(t, map[string]string{
-		"a/bin/ray": "", "a/bin/python": "", "b/bin/ray": "", "b/bin/python": "", "b/pyvenv.cfg": "", "module/bin/ray": "", "none/bin/uv": "#!/bin/sh\necho $PWD/a",
+		"a/bin/ray": "", "a/bin/python": "", "b/bin/ray": "", "b/bin/python": "", "b/pyvenv.cfg": "", "module/bin/ray": "", "none/bin/uv": "#!/bin/sh\necho berth-prefix $PWD/a; echo DEBUG Command exited >&2",
 	})
 	if err := os.Symlink("a", dir+"/alias"); err != nil {
 		t.Fatal(err)

@@ -22,6 +22,13 @@ var uvValued = strings.Fields(`
 // uvRunOnly lists the options that "uv sync" lacks.
 var uvRunOnly = strings.Fields(`--with -w --with-editable --with-requirements --env-file --no-env-file --isolated --no-sync --no-project --exact`)
 
+// uvProjectOnly lists the options that "uv run" ignores for a script with metadata, and that "uv sync" refuses.
+var uvProjectOnly = strings.Fields(`--extra --no-extra --all-extras --group --no-group --only-group --all-groups
+	--no-default-groups --dev --no-dev --only-dev --package --all-packages --no-editable`)
+
+// uvChanging lists the options that change an environment which is up to date.
+var uvChanging = strings.Fields(`--upgrade -U --upgrade-package -P --upgrade-group --reinstall --reinstall-package --exact`)
+
 // A uvRun is a program of the form "uv run OPTIONS train.py ARGS".
 type uvRun struct {
 	uv      string
@@ -87,17 +94,36 @@ func allBut(names ...string) func(string) bool {
 	return func(name string) bool { return !slices.Contains(names, name) }
 }
 
-// hasMetadata reports whether the target declares its own dependencies (PEP 723), for which uv ignores the project.
-func (r uvRun) hasMetadata(dir string) bool {
-	if r.module || !r.script && !strings.HasSuffix(r.target, ".py") {
-		return false
+// withoutChanges makes a program fit for a look at its environment while workers run in it.
+func withoutChanges(program []string) []string {
+	run, ok := parseUV(program)
+	if !ok {
+		return program
 	}
+	switch {
+	case run.module:
+		return run.command("run", allBut(uvChanging...), "--module", run.target)
+	case run.script:
+		return run.command("run", allBut(uvChanging...), "--script", run.target)
+	}
+	return run.command("run", allBut(uvChanging...), run.target)
+}
+
+func (r uvRun) targetPath(dir string) string {
 	for _, option := range r.options {
 		if option.name() == "--directory" {
 			dir = absolute(dir, option.value())
 		}
 	}
-	path := absolute(dir, r.target)
+	return absolute(dir, r.target)
+}
+
+// hasMetadata reports whether the target declares its own dependencies (PEP 723), for which uv ignores the project.
+func (r uvRun) hasMetadata(dir string) bool {
+	if r.module || !r.script && !strings.HasSuffix(r.target, ".py") {
+		return false
+	}
+	path := r.targetPath(dir)
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() { // reading a pipe would take the program away
 		return false
 	}
@@ -116,10 +142,14 @@ func (s setting) uvPython(ctx context.Context, run uvRun) ([]string, error) {
 	if !run.hasMetadata(s.Dir) {
 		return run.command("run", allBut(), "python"), nil
 	}
+	notForSync := slices.Concat(uvRunOnly, uvProjectOnly)
+	if _, err := os.Stat(run.targetPath(s.Dir) + ".lock"); err != nil {
+		notForSync = append(notForSync, "--frozen", "--locked")
+	}
 	// "--with-requirements SCRIPT" would build another environment, without the script's indexes and sources.
 	var output string
 	for _, argv := range [][]string{
-		run.command("sync", allBut(uvRunOnly...), "--inexact", "--script", run.target),
+		run.command("sync", allBut(notForSync...), "--inexact", "--script", run.target),
 		run.command("python find", only("--cache-dir", "--directory", "--config-file", "--no-config"), "--script", run.target),
 	} {
 		var err error

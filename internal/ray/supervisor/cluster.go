@@ -199,7 +199,11 @@ func (c *cluster) describe() ray.Cluster {
 	if c.head.TokenPath != "" {
 		described.Token, described.TokenPath = c.token, c.tokenPath()
 	}
-	for _, m := range c.members {
+	for i, m := range c.members {
+		// A lent node whose agent was replaced has joined again as a later member.
+		if m.ended && slices.ContainsFunc(c.members[i+1:], func(later *member) bool { return later.Name == m.Name && later.Run == m.Run }) {
+			continue
+		}
 		described.Nodes = append(described.Nodes, ray.Member{
 			Node: m.Name, Job: m.Run.Job, Head: m == c.members[0], Address: m.prepared.Address,
 			State: m.state, Restarts: m.restarts, Resources: m.prepared.Resolved.Resources,

@@ -73,6 +73,7 @@ func (p *program) occasion(outcome error) string {
 	case broken != nil && isClosed(p.up):
 		cause, _, _ := strings.Cut(broken.Error(), "\n")
 		failure = dump.ClusterFailed + cause
+	case broken != nil && p.refused():
 	case broken != nil:
 		failure = "Ray did not start"
 	case p.process == nil, p.terminated, p.warned:
@@ -87,6 +88,13 @@ func (p *program) occasion(outcome error) string {
 		return ""
 	}
 	return failure
+}
+
+// refused reports whether a node gave its reason before Ray was started anywhere. There are then no logs to save.
+func (c *cluster) refused() bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.count(func(m *member) bool { return m.attempt > 0 }) == 0 && c.count(func(m *member) bool { return m.failure != nil }) > 0
 }
 
 // jobPhase asks the scheduler, because a program can die of its SIGTERM before the agent has learnt what that meant.

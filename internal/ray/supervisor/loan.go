@@ -26,10 +26,7 @@ type loan struct {
 func (s *supervisor) lend(call *agent.Call, request ray.Loan) error {
 	lent := fleet.FromRosters(call.Agent.Scheduler, request.Roster)
 	defer lent.Close()
-	grace := sync.OnceValue(func() time.Duration {
-		grace, _ := call.Agent.Scheduler.Grace(call) // with none, the nodes leave undrained
-		return grace
-	})
+	grace := sync.OnceValue(func() time.Duration { return call.Agent.Grace(call) })
 	l := &loan{request, lent.Nodes, grace, make(chan error, 1), make(chan error, 1)}
 	c := s.accept(l)
 	defer s.giveBack(l)

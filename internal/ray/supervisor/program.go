@@ -61,10 +61,10 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	}
 	wasUp, saved := isClosed(p.up), p.holdRequeue()
 	err = p.measured(func() error {
-		if err := p.awaitCluster(); err != nil {
+		if err := p.awaitStart(p.up); err != nil {
 			return err
 		}
-		if err := node.CheckPython(call, p.wish, p.Wish, p.launched()); err != nil {
+		if err := p.checkPython(); err != nil {
 			return err
 		}
 		if wasUp {
@@ -84,11 +84,27 @@ func (s *supervisor) run(call *agent.Call, request ray.RunRequest) (err error) {
 	return err
 }
 
-// awaitCluster gives up on any signal, as a program would that has not yet set its handlers.
-func (p *program) awaitCluster() error {
+// checkPython may have to wait for uv to install the program's packages.
+func (p *program) checkPython() error {
+	ctx, cancel := context.WithTimeout(context.Background(), p.settings.StartTimeout)
+	defer cancel()
+	var mismatch error
+	checked := make(chan struct{})
+	go func() {
+		defer close(checked)
+		mismatch = node.CheckPython(ctx, p.wish, p.Wish, p.launched())
+	}()
+	if err := p.awaitStart(checked); err != nil {
+		return err
+	}
+	return mismatch
+}
+
+// awaitStart gives up on any signal, as a program would that has not yet set its handlers.
+func (p *program) awaitStart(ready <-chan struct{}) error {
 	for {
 		select {
-		case <-p.up:
+		case <-ready:
 			return context.Cause(p.over)
 		case <-p.over.Done():
 			return context.Cause(p.over)
