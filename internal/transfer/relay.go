@@ -67,13 +67,17 @@ const reportInterval = 200 * time.Millisecond
 
 func receive(call *agent.Call, root string) error {
 	// SSH makes garbage of every packet, and with an agent's small heap a fifth of the time would go to collecting
-	// it. These pages are never touched.
-	ballast := make([]byte, 16<<20)
-	defer runtime.KeepAlive(ballast)
+	// it. Making the ballast takes longer than a small copy does.
+	const ballastFrom, ballastBytes = 1 << 20, 16 << 20
+	var ballast []byte
+	defer runtime.KeepAlive(&ballast)
 	in := &inflow{call: call}
 	var unreported int64
 	reported := time.Now()
 	u := unpacker{to: disk{}, root: root, trusted: true, progress: func(bytes int64) {
+		if ballast == nil && in.offset > ballastFrom {
+			ballast = make([]byte, ballastBytes)
+		}
 		if unreported += bytes; time.Since(reported) > reportInterval {
 			_ = remote.Send(call.Stream, report{Bytes: unreported})
 			unreported, reported = 0, time.Now()
