@@ -38,6 +38,8 @@ func Use(t *testing.T) *Cluster {
 	t.Cleanup(func() {
 		c.On("login", "scancel --quiet --user=alice; scancel --quiet --user=bob").OK()
 		c.Eventually("the queue to empty", func() bool { return c.On("login", "squeue -ah").Stdout == "" })
+		// The host keys that "authorize" pins outlast jobs, and would be known to the next test.
+		c.On("login", "rm -rf /home/*/.local/state/berth/ssh").OK()
 	})
 	return c
 }
