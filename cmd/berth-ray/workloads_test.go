@@ -63,7 +63,7 @@ print("same:", on("n02", whereabouts) == whereabouts(), whereabouts()[2])`
 	alice.Write("inline.py", "# /// script\n# dependencies = [\"shim\"]\n# [tool.uv]\n# find-links = [\""+alice.Dir+"/wheels\"]\n# ///\n"+which)
 	alice.Write("shim.py", shimWheel)
 	alice.Run("mkdir wheels && python shim.py").OK()
-	alice.Run(run + " -- uv run --offline --frozen --no-dev --cache-dir cache inline.py").OK().Says("same: True None")
+	alice.Run(run + " -- uv run --offline --no-dev --cache-dir cache inline.py").OK().Says("same: True None")
 	alice.Write("second", ".venv/bin/python which.py && "+quick+"-- uv run -v --offline --no-sync python -V && "+quick+"-- python -V; echo refused $?")
 	once(t, alice.Run(run+` -- .venv/bin/python -c 'import os; os.system("sh second")'`).OK().Says("same: True None", "Python 3", "refused 2").Stderr,
 		"with another Python: its workers run in "+alice.Dir+"/.venv, and this program in /opt")

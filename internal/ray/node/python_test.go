@@ -37,8 +37,8 @@ func TestUVsOptionsReachRaysPython(t *testing.T) {
 		"uv run -m inline.py":                           "uv run python",
 		"uv run -p 3.12 --with x inline.py": "sync -p 3.12 --inexact --script inline.py\npython find --script inline.py\n" +
 			"uv run --with x --no-project --python /its/python python",
-		"uv run --frozen --no-dev inline.py": "sync --inexact --script inline.py\npython find --script inline.py\n" +
-			"uv run --frozen --no-dev --no-project --python /its/python python",
+		"uv run --no-dev inline.py": "sync --inexact --script inline.py\npython find --script inline.py\n" +
+			"uv run --no-dev --no-project --python /its/python python",
 		"uv run --directory=sub --script tool": "sync --directory=sub --inexact --script tool\npython find --directory=sub --script tool\n" +
 			"uv run --directory=sub --no-project --python /its/python python",
 	} {

@@ -142,14 +142,10 @@ func (s setting) uvPython(ctx context.Context, run uvRun) ([]string, error) {
 	if !run.hasMetadata(s.Dir) {
 		return run.command("run", allBut(), "python"), nil
 	}
-	notForSync := slices.Concat(uvRunOnly, uvProjectOnly)
-	if _, err := os.Stat(run.targetPath(s.Dir) + ".lock"); err != nil {
-		notForSync = append(notForSync, "--frozen", "--locked")
-	}
 	// "--with-requirements SCRIPT" would build another environment, without the script's indexes and sources.
 	var output string
 	for _, argv := range [][]string{
-		run.command("sync", allBut(notForSync...), "--inexact", "--script", run.target),
+		run.command("sync", allBut(slices.Concat(uvRunOnly, uvProjectOnly)...), "--inexact", "--script", run.target),
 		run.command("python find", only("--cache-dir", "--directory", "--config-file", "--no-config"), "--script", run.target),
 	} {
 		var err error
