@@ -28,8 +28,10 @@ type member struct {
 	state    ray.State
 	// attempt counts the orders to start, and restarts those that followed a death.
 	attempt, restarts int
-	vital             []int
-	dismissed         bool
+	// queued is set while it waits its turn for a retry.
+	queued    bool
+	vital     []int
+	dismissed bool
 	// ended is set when the session has, and failure if that or a death took the node out.
 	ended   bool
 	failure error
@@ -125,7 +127,9 @@ func (c *cluster) handle(e event) {
 	case e.Launched != nil:
 		c.head = *e.Launched
 		for _, worker := range c.members[1:] {
-			c.order(worker)
+			if !worker.queued {
+				c.order(worker)
+			}
 		}
 	case e.Joined != nil:
 		if m.state, m.vital = ray.Up, e.Joined; isClosed(c.up) {
@@ -133,6 +137,9 @@ func (c *cluster) handle(e event) {
 		}
 	case e.Died != nil:
 		c.died(m, *e.Died)
+	}
+	if !isClosed(c.up) {
+		c.pace()
 	}
 	if e.member.loan != nil {
 		e.member.loan.review(c)
@@ -169,7 +176,7 @@ func (c *cluster) died(m *member, death node.Death) {
 	case !isUp && death.Transient && m.restarts < startRetries:
 		m.restarts++
 		c.log.tellf("%s: trying again: %s", m.Name, err.Error()) // its hint is for a last failure
-		c.order(m)
+		c.retry(m)
 	case isUp && !isHead && !c.jobIsEnding() && m.restarts < c.settings.WorkerRestarts:
 		m.restarts++
 		c.log.tellf("%s: restarting its worker (%d of %d): %w", m.Name, m.restarts, c.settings.WorkerRestarts, err)

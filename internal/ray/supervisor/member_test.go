@@ -44,7 +44,8 @@ func threeNodes(t *testing.T, given ray.Given, up bool) (c *cluster, said func()
 }
 
 func (c *cluster) kill(index int, transient bool) {
-	c.handle(event{member: c.members[index], Event: node.Event{Died: &node.Death{Description: "it broke", Transient: transient}}})
+	m := c.members[index]
+	c.handle(event{member: m, Event: node.Event{Attempt: m.attempt, Died: &node.Death{Description: "it broke", Transient: transient}}})
 }
 
 func TestWorkersAreRestartedAndThenLost(t *testing.T) {
@@ -87,10 +88,24 @@ func TestAStartRetriesOnlyPassingFaults(t *testing.T) {
 	}
 }
 
+func TestRetriesWaitForTheHeadAndForEachOther(t *testing.T) {
+	c, _ := threeNodes(t, nil, false)
+	queued := func() string { return fmt.Sprint(c.members[1].queued, c.members[2].queued) }
+	c.members[0].state = ray.Starting
+	c.kill(0, true)
+	for index, want := range []string{"true true", "false true", "false false"} {
+		if queued() != want {
+			t.Fatalf("before n%d has joined, queued are %s", index, queued())
+		}
+		m := c.members[index]
+		c.handle(event{member: m, Event: node.Event{Attempt: m.attempt, Joined: []int{1}}})
+	}
+}
+
 func TestNewsOfAReplacedRayIsIgnored(t *testing.T) {
 	c, _ := threeNodes(t, nil, true)
 	c.members[0].attempt = 2
-	if c.kill(0, false); c.over.Err() != nil {
+	if c.handle(event{member: c.members[0], Event: node.Event{Attempt: 1, Died: &node.Death{}}}); c.over.Err() != nil {
 		t.Error(context.Cause(c.over))
 	}
 }
