@@ -45,7 +45,7 @@ def compare(others: list[Row]) -> list[str]:
     rest = ", ".join(row.beside() for row in others if row is not best)
     if best is None:
         return ["", "", rest]
-    costs = ", ".join(value + unit for value, unit in [(best.seconds, " s"), (best.megabytes, " MB"), (best.calls, " calls")] if value)
+    costs = ", ".join(value + unit for value, unit in [(best.seconds, " s"), (best.megabytes, " MB"), (best.calls, " call" if best.calls == "1" else " calls")] if value)
     return [f"{best.tool}: {costs}", best.times if float(best.times) >= GOAL else f"**{best.times}**", rest]
 
 
