@@ -26,7 +26,6 @@ const (
 	calmPause  = 5 * time.Minute
 	// gatherTime lets many nodes that are lost together cost one launch.
 	gatherTime = 500 * time.Millisecond
-	lostAgent  = "its agent stopped answering: the node crashed, was cut off, or the agent was killed"
 )
 
 var (
@@ -162,7 +161,7 @@ func (t *tender) mend(ctx context.Context, p remote.Publication, news revival) r
 	var revived []string
 	for _, member := range p.Roster.Members {
 		if !t.answers(member) {
-			member.Failure = cmp.Or(member.Failure, lostAgent)
+			member.Failure = cmp.Or(member.Failure, fleet.ErrAgentLost.Error())
 			if found, ok := news.agents[member.Name]; ok {
 				member, revived = found, append(revived, member.Name)
 				delete(t.lost, member.Address)
@@ -178,7 +177,7 @@ func (t *tender) mend(ctx context.Context, p remote.Publication, news revival) r
 	// A lost head gives way to this node. This node's own agent is waited for.
 	here := slices.IndexFunc(members, func(member remote.Member) bool { return member.Name == t.sched.NodeName() })
 	if here > 0 && (members[0].Failure != "" || members[0].Name != p.Roster.Members[0].Name) {
-		members = slices.Concat(members[here:here+1], members[:here], members[here+1:])
+		members = fleet.MoveToFront(members, here)
 	}
 	if len(members) == 0 || reflect.DeepEqual(members, p.Roster.Members) {
 		return p.Roster

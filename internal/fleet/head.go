@@ -34,10 +34,11 @@ func headFirst(ctx context.Context, job scheduler.Job, selection Selection) []sc
 		case <-ctx.Done():
 		}
 	}
-	return moveToFront(job.Nodes, max(slices.Index(job.NodeNames(), head), 0))
+	return MoveToFront(job.Nodes, max(slices.Index(job.NodeNames(), head), 0))
 }
 
-func moveToFront[T any](all []T, index int) []T {
+// MoveToFront returns a copy in which one element has become the head.
+func MoveToFront[T any](all []T, index int) []T {
 	return slices.Concat(all[index:index+1], all[:index], all[index+1:])
 }
 

@@ -230,7 +230,7 @@ func (l *launch) roster(ctx context.Context) (remote.Roster, error) {
 	})
 	if head > 0 {
 		l.all[0].Head, l.all[head].Head = false, true
-		l.all = moveToFront(l.all, head)
+		l.all = MoveToFront(l.all, head)
 		l.Nodes = l.all
 	}
 	for _, node := range l.all {

@@ -19,6 +19,9 @@ import (
 // ErrLost means that a session ended with no exit status, so its work may or may not have been done.
 var ErrLost = errors.New("the connection was lost")
 
+// ErrAgentLost is what to say of a node whose agent has gone for good.
+var ErrAgentLost = errors.New("its agent stopped answering: the node crashed, was cut off, or the agent was killed")
+
 const (
 	maxMessageBytes = 64 << 10
 	hangUpTime      = time.Second

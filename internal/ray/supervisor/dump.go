@@ -39,7 +39,7 @@ func (p *program) saveDump(outcome error) {
 		if m.loan == nil || !m.dismissed {
 			d.Nodes = append(d.Nodes, m.Node)
 		}
-		if errors.Is(m.failure, errAgentLost) {
+		if errors.Is(m.failure, fleet.ErrAgentLost) {
 			d.Lost[m.Node] = m.failure
 		}
 	}

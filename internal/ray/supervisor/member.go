@@ -186,13 +186,11 @@ func (c *cluster) died(m *member, death node.Death) {
 	}
 }
 
-var errAgentLost = errors.New("its agent stopped answering: the node crashed, was cut off, or the agent was killed")
-
 func (c *cluster) ended(m *member, err error) {
 	m.ended = true
 	m.hangUp()
 	if errors.Is(err, fleet.ErrLost) {
-		err = errAgentLost
+		err = fleet.ErrAgentLost
 	}
 	switch {
 	case !m.dismissed && m.state != ray.Gone && c.over.Err() == nil:
